@@ -5,5 +5,6 @@ model:
   name: equivariant
 training:
   loss: l1
-  epochs: 2
+  epochs: 10
+  patience: 10
   learning_rate: 6.0e-3

@@ -7,8 +7,8 @@ model:
   pair_dim: 64
 training:
   loss: l1
-  epochs: 40
-  patience: 40
+  epochs: 32
+  patience: 32
   batch_size: 192
   learning_rate: 5.0e-3
   weight_decay: 0.08

@@ -5,5 +5,6 @@ model:
   name: equivariant
 training:
   loss: l1
-  epochs: 5
+  epochs: 16
+  patience: 16
   learning_rate: 6.0e-3

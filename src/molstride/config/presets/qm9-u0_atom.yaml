@@ -5,5 +5,6 @@ model:
   name: equivariant
 training:
   loss: l1
-  epochs: 7
+  epochs: 24
+  patience: 24
   learning_rate: 6.0e-3
