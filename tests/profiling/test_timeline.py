@@ -8,9 +8,8 @@ import pytest
 import torch
 
 from molstride.errors import MolstrideError
-from molstride.profiling import StepProfiler, Timer, timing_checkpoint
+from molstride.profiling import StepProfiler, Timer, peak_memory, timing_checkpoint
 from molstride.profiling.loop_times import LoopTimes
-from molstride.profiling.memory import peak_memory
 
 
 def run_steps(device, steps, lag=None):

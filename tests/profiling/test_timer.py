@@ -19,14 +19,14 @@ from molstride.profiling import (
     set_global_timer,
     timeit,
 )
-from molstride.profiling import timer as timer_module
+from molstride.profiling import clock as clock_module
 from molstride.profiling.timeline import Timeline
 
 
 @pytest.fixture
 def host(clocks, monkeypatch):
     host = clocks[0]()
-    monkeypatch.setattr(timer_module, "HOST", host.timeline)
+    monkeypatch.setattr(clock_module, "HOST", host.timeline)
     return host
 
 
@@ -147,7 +147,7 @@ def test_gpu_without_cuda_warns_once_and_times_on_the_host():
 
 def test_gpu_clocks_wait_only_when_they_are_read(clocks, monkeypatch):
     device = clocks[1]()
-    monkeypatch.setattr(timer_module, "timeline_for", lambda kind: device.timeline)
+    monkeypatch.setattr(clock_module, "timeline_for", lambda kind: device.timeline)
     timer, store = Timer(gpu=True), []
     for ms in (100, 300):
         with timer.clock("a"):
@@ -161,7 +161,7 @@ def test_gpu_clocks_wait_only_when_they_are_read(clocks, monkeypatch):
 
 def test_threads_can_share_a_clock(monkeypatch):
     own, timer, together = threading.local(), Timer(), threading.Barrier(3)
-    monkeypatch.setattr(timer_module, "HOST", Timeline(lambda: own.now))
+    monkeypatch.setattr(clock_module, "HOST", Timeline(lambda: own.now))
 
     def work(seconds):
         own.now = 100 * seconds

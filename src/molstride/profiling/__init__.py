@@ -5,22 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from molstride.profiling.checkpoint import timing_checkpoint as timing_checkpoint
+    from molstride.profiling.clock import Clock as Clock
+    from molstride.profiling.global_timer import get_global_timer as get_global_timer
+    from molstride.profiling.global_timer import reset_global_timer as reset_global_timer
+    from molstride.profiling.global_timer import set_global_timer as set_global_timer
+    from molstride.profiling.global_timer import timeit as timeit
+    from molstride.profiling.memory import peak_memory as peak_memory
     from molstride.profiling.pipeline_timer import PipelineTimer as PipelineTimer
     from molstride.profiling.session import profile as profile
     from molstride.profiling.stages import DynamicsStage as DynamicsStage
     from molstride.profiling.stages import TrainingStage as TrainingStage
     from molstride.profiling.step_profiler import StepProfiler as StepProfiler
-    from molstride.profiling.timer import Clock as Clock
     from molstride.profiling.timer import Timer as Timer
-    from molstride.profiling.timer import get_global_timer as get_global_timer
-    from molstride.profiling.timer import reset_global_timer as reset_global_timer
-    from molstride.profiling.timer import set_global_timer as set_global_timer
-    from molstride.profiling.timer import timeit as timeit
     from molstride.profiling.torch_hook import TorchProfilerHook as TorchProfilerHook
     from molstride.profiling.training_profiler import TrainingProfiler as TrainingProfiler
 
 _HOMES = {
-    "Clock": "timer",
+    "Clock": "clock",
     "DynamicsStage": "stages",
     "PipelineTimer": "pipeline_timer",
     "StepProfiler": "step_profiler",
@@ -28,11 +29,12 @@ _HOMES = {
     "TorchProfilerHook": "torch_hook",
     "TrainingProfiler": "training_profiler",
     "TrainingStage": "stages",
-    "get_global_timer": "timer",
+    "get_global_timer": "global_timer",
+    "peak_memory": "memory",
     "profile": "session",
-    "reset_global_timer": "timer",
-    "set_global_timer": "timer",
-    "timeit": "timer",
+    "reset_global_timer": "global_timer",
+    "set_global_timer": "global_timer",
+    "timeit": "global_timer",
     "timing_checkpoint": "checkpoint",
 }
 

@@ -255,6 +255,7 @@ def _unhindered(report: Report, *phases: str) -> float:
     return min(_quick(report, *phases), mean * (1 - report["threads"]["queued"]))
 
 
+# A rule's name is the `kind` in stored profiles, so it must not change.
 RULES: tuple[Callable[[Report], Finding], ...] = (
     *(starved_loader, dominant_layer, small_operations, host_syncs, too_many_threads),
     *(recompiles, growing_memory, slow_rank, outside_the_model),

@@ -8,76 +8,17 @@ numbers its nodes as it makes them, which tells in whose forward each one was ma
 import threading
 import warnings
 from bisect import bisect_right
-from collections import OrderedDict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
-from molstride.errors import MolstrideError
+from molstride.profiling.hook_tables import keep_out_of_copies
 from molstride.profiling.spans import KEY, Sink, Spans
-from molstride.profiling.timeline import Timeline
 from molstride.profiling.totals import BACKWARD, FORWARD
-
-
-class Attachment:
-    """What `StepProfiler.attach` returns. Hooks are on the model only during a sampled step."""
-
-    def __init__(self, model: nn.Module, every: int, timeline: Timeline, sink: Sink) -> None:
-        if not isinstance(model, nn.Module):
-            raise MolstrideError(f"attach takes a torch.nn.Module, not {type(model).__name__}.")
-        if every < 1:
-            raise MolstrideError(f"every is {every}. Give 1 to time each step, or more to sample.")
-        self._model: nn.Module | None = model
-        self._every, self._timeline, self._sink = every, timeline, sink
-        self.names = [name for name, _ in hookable(model)]
-        if not self.names:
-            raise MolstrideError(
-                "A scripted model takes no hooks. Attach the one it was made from."
-            )
-        self._steps = 0
-        self._sample: Sample | None = None
-
-    @property
-    def attached(self) -> bool:
-        return self._model is not None
-
-    def begin_step(self, cold: bool, in_backward_phase: Callable[[], bool]) -> bool:
-        """Hook the model if this step is one of the sample, and say whether it is.
-
-        A `cold` step is timed as well as the sample, since it is like no other.
-        """
-        due = cold or self._steps % self._every == 0
-        self._steps += not cold
-        if self._model is None or self._sample is not None or not due:
-            return False
-        self._sample = Sample(
-            list(hookable(self._model)), Spans(self._timeline), self._sink, in_backward_phase
-        )
-        return True
-
-    def finish_step(self) -> None:
-        if self._sample is not None:
-            self._sample.unhook()
-            self._sample = None
-
-    def remove(self) -> None:
-        """Stop timing modules. What was measured stays in the report."""
-        self.finish_step()
-        self._model = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.remove()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy, as of a model that holds its own handle, is attached to nothing."""
-        return vars(self) | dict.fromkeys(("_model", "_sample", "_timeline", "_sink"))
 
 
 class _Calls(threading.local):
@@ -192,23 +133,6 @@ class Sample:
 
     def _leave_node(self, inputs: Any, outputs: Any) -> None:
         self._spans.close(self._sink)
-
-
-def keep_out_of_copies(ours: Container[int], table: Any) -> None:
-    """`deepcopy` and `torch.save` ask each table of hooks how to copy it. Ours stay behind.
-
-    So do those under a negative key, which PyTorch never gives out.
-    """
-    table.__reduce_ex__ = partial(_copy_without, ours, table)
-
-
-def _copy_without(ours: Container[int], table: Mapping[int, Any], protocol: int) -> tuple[Any, ...]:
-    theirs = [
-        (key, hook)
-        for key, hook in table.items()
-        if key not in ours and not (isinstance(key, int) and key < 0)
-    ]
-    return OrderedDict, (), None, None, iter(theirs)
 
 
 def _backward_is_running() -> bool:

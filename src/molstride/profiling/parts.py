@@ -15,13 +15,6 @@ _SECONDS_FOR_OTHER_RANKS = 15
 Report = dict[str, Any]
 
 
-def launched_as() -> tuple[int, int]:
-    """This process's rank and the number of ranks, if a launcher such as torchrun started it."""
-    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
-        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    return 0, 1
-
-
 def write_part(folder: Path, report: Report) -> None:
     """On one line: with indents, Python would leave its fast encoder, and the loop is waiting."""
     write_text(folder / f"{report['process']['rank']}-{os.getpid()}.json", json.dumps(report))

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from molstride.profiling.output import Output
+from molstride.profiling.ranks import rank_and_size
 from molstride.profiling.summary import NO_STEPS, format_summary
-from molstride.profiling.watch.circumstances import rank_and_size
 from molstride.profiling.watch.recording import Recording
 
 

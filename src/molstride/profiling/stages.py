@@ -1,4 +1,4 @@
-"""The points at which a loop calls `hook(ctx, stage)`. Hooks match them by name."""
+"""The points at which a loop calls `hook(ctx, stage)`. Only their names have a meaning."""
 
 from enum import Enum, auto
 

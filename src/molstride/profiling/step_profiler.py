@@ -18,7 +18,7 @@ from molstride.profiling.totals import BACKWARD, FORWARD, Name, Totals
 if TYPE_CHECKING:
     from torch import nn
 
-    from molstride.profiling.modules import Attachment
+    from molstride.profiling.attachment import Attachment, Sampler
 
 PHASES = (
     *("embed", "h2d", "forward", "norm_lm", "loss", "grad_h2d"),
@@ -59,7 +59,7 @@ class StepProfiler:
             for sampled in (False, True)
         ]
         self._finished = 0
-        self._attachment: Attachment | None = None
+        self._sampler: Sampler | None = None
         self._lock = threading.Lock()
 
     @classmethod
@@ -88,10 +88,10 @@ class StepProfiler:
         if self._open_step():
             self.finish_step()
         sampled = False
-        if self._attachment is not None and self._finished >= self.warmup_steps:
+        if self._sampler is not None and self._finished >= self.warmup_steps:
             stack = self._phases.thread.stack  # On CUDA, backward's hooks run on another thread.
             with self._lock:
-                sampled = self._attachment.begin_step(
+                sampled = self._sampler.begin_step(
                     self._finished == 0, lambda: bool(stack) and stack[-1][KEY].name == "backward"
                 )
         self._steps[sampled].__enter__()
@@ -109,8 +109,8 @@ class StepProfiler:
         self._layers.abandon()
         self._ops.abandon()
         with self._lock:
-            if sampled and self._attachment is not None:
-                self._attachment.finish_step()
+            if sampled and self._sampler is not None:
+                self._sampler.finish_step()
             self._finished = finished = self._finished + 1
         if finished == self.warmup_steps:
             self._timeline.settle()  # Or it would later wipe times that were measured elsewhere.
@@ -118,7 +118,7 @@ class StepProfiler:
             self.print_report()
 
     def phase(self, name: Name) -> AbstractContextManager[None]:
-        """A phase as a `with` block, by any name or by its index in `PHASES`."""
+        """A phase as a `with` block, by any name or by its index among the standard phases."""
         try:
             return self._blocks[name]
         except KeyError:
@@ -188,16 +188,16 @@ class StepProfiler:
         The default is prime, so that loops that alternate kinds of step are sampled fairly.
         Returns a handle with `remove()`, which is a context manager too.
         """
-        from molstride.profiling.modules import Attachment
+        from molstride.profiling.attachment import Attachment, Sampler
 
-        if self._attachment is not None and self._attachment.attached:
+        if self._sampler is not None and self._sampler.model is not None:
             raise MolstrideError(
                 "A model is attached already. Remove it first, or attach several at once "
                 "as a torch.nn.ModuleDict."
             )
-        self._attachment = Attachment(model, every, self._timeline, self._totals.add_module)
-        self._totals.order_modules(self._attachment.names)
-        return self._attachment
+        self._sampler = Sampler(model, every, self._timeline, self._totals.add_module)
+        self._totals.order_modules(self._sampler.names)
+        return Attachment(self._sampler)
 
     def report(self) -> dict[str, Any]:
         """Everything measured so far, as plain data. Waits for the device, if there is one."""

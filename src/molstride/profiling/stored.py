@@ -19,11 +19,7 @@ def load_profile(place: str | Path) -> dict[str, Any]:
     remedy = f"Name a {PROFILE}, or the folder of `molstride profile run` or `molstride train`."
     try:
         report = json.loads(path.read_bytes())
-        if report["format_version"] > FORMAT_VERSION:
-            raise MolstrideError(
-                f"{path} has format version {report['format_version']}, and this molstride reads "
-                f"up to {FORMAT_VERSION}. Upgrade molstride."
-            )
+        refuse_newer(report, path)
         if report["steps"] == 0:
             raise MolstrideError(f"{path} holds no timed step. Profile a longer run.")
         _check(report)
@@ -41,6 +37,14 @@ def load_profile(place: str | Path) -> dict[str, Any]:
     ) as error:
         raise MolstrideError(f"{path} is not a profile, or is damaged. {remedy}") from error
     return report
+
+
+def refuse_newer(report: dict[str, Any], path: Path) -> None:
+    if report["format_version"] > FORMAT_VERSION:
+        raise MolstrideError(
+            f"{path} has format version {report['format_version']}, and this molstride reads "
+            f"up to {FORMAT_VERSION}. Upgrade molstride."
+        )
 
 
 def _check(report: dict[str, Any]) -> None:

@@ -1,164 +1,15 @@
-"""Named stopwatches, and statistics of their times."""
+"""Clocks by name, and statistics of their times."""
 
-import functools
-import inspect
 import math
-import warnings
 from array import array
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, MutableSequence
-from typing import Any, Self, TypeVar, cast
+from typing import Any
 
-from molstride.errors import MolstrideError
-from molstride.profiling.spans import PerThread
+from molstride.profiling.clock import Clock, Gpu
 from molstride.profiling.statistics import Moments
-from molstride.profiling.timeline import HOST, Timeline, accelerators, timeline_for
 
 Names = str | Iterable[str] | None
 Stats = dict[str, dict[str, Any]]
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class _Gpu:
-    """What the `gpu` clocks of one timer share. It is looked for, and missed, only once."""
-
-    def __init__(self, barrier: bool) -> None:
-        self._barrier = barrier
-        self._timeline: Timeline | None = None
-
-    def timeline(self) -> Timeline:
-        if self._timeline is None:
-            self._timeline = timeline_for("cuda" if "cuda" in accelerators() else "cpu")
-            if self._timeline is HOST:
-                message = "gpu=True, but there is no CUDA device. Timing on the host instead."
-                warnings.warn(message, RuntimeWarning, stacklevel=3)
-        return self._timeline
-
-    def wait_for_ranks(self) -> None:
-        import torch.distributed as dist
-
-        if self._barrier and dist.is_available() and dist.is_initialized():
-            dist.barrier()
-
-    def settle(self) -> None:
-        if self._timeline is not None:
-            self._timeline.settle()
-
-
-class _Entry:
-    """`store[name]`, looked up each time, because its owner may replace or delete that list."""
-
-    def __init__(self, store: dict[Any, Any], name: str | None) -> None:
-        self._store, self._name = store, name
-
-    def append(self, seconds: float) -> None:
-        self._store.setdefault(self._name, []).append(seconds)
-
-
-class Clock:
-    """A stopwatch for `with`, or for `start()` and `stop()`. It may be nested in itself.
-
-    Each time is appended to `store` if that is a list, or to `store[name]` if it is a dict.
-    """
-
-    def __init__(
-        self,
-        name: str | None = None,
-        store: dict[Any, Any] | MutableSequence[float] | None = None,
-        gpu: bool = False,
-        ignore: bool = False,
-    ) -> None:
-        times = store.setdefault(name, []) if isinstance(store, dict) else store
-        if store is not None and not hasattr(times, "append"):
-            raise MolstrideError("A clock's store is a list, or a dict of lists.")
-        self.name, self.store = name, store
-        self._times: Any = deque(maxlen=0) if times is None else times
-        if isinstance(store, dict):
-            self._times = _Entry(store, name)
-        self._duration: float | None = None
-        self._device = _Gpu(barrier=True)
-        # The caller may look into their own store at any moment, so it cannot be filled later.
-        self._read_at_once = store is not None
-        self._gpu = self._ignore = False
-        self._restart()
-        self.ignore, self.gpu = ignore, gpu
-
-    @property
-    def ignore(self) -> bool:
-        return self._ignore
-
-    @ignore.setter
-    def ignore(self, ignore: bool) -> None:
-        if bool(ignore) != self._ignore:
-            self._ignore = bool(ignore)
-            self._restart()
-
-    @property
-    def gpu(self) -> bool:
-        return self._gpu
-
-    @gpu.setter
-    def gpu(self, gpu: bool) -> None:
-        if bool(gpu) != self._gpu:
-            self._gpu = bool(gpu)
-            self._restart()
-
-    @property
-    def duration(self) -> float | None:
-        """The last time in seconds, or None before the first."""
-        self._timeline.settle()
-        return self._duration
-
-    def __enter__(self) -> Self:
-        if self._ignore:
-            return self
-        if self._gpu:
-            self._device.wait_for_ranks()
-        mark = self._mark  # Calling a local is faster than calling an attribute.
-        self._thread.stack.append(mark())
-        return self
-
-    start = __enter__
-
-    def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:
-        if self._ignore:
-            return
-        mark = self._mark
-        end = mark()
-        starts = self._thread.stack
-        if not starts:
-            return  # It was switched on inside the block.
-        if self._gpu:
-            self._timeline.measure(starts.pop(), end, self._record)
-            if self._read_at_once:
-                self._timeline.settle()
-        else:
-            self._duration = seconds = end - starts.pop()
-            self._times.append(seconds)
-
-    def stop(self) -> Self:
-        if not self._ignore and not self._thread.stack:
-            label = "The clock" if self.name is None else f"The clock {self.name!r}"
-            raise MolstrideError(
-                f"{label} is not running. Call start() before stop(), on the same thread."
-            )
-        self.__exit__()
-        return self
-
-    def __repr__(self) -> str:
-        settings = f"name={self.name!r}, gpu={self.gpu}, ignore={self.ignore}"
-        return f"Clock({settings}, duration={self.duration})"
-
-    def _restart(self) -> None:
-        """Drop what is running, since its start was taken under other settings."""
-        self._device.settle()
-        self._timeline = self._device.timeline() if self._gpu and not self._ignore else HOST
-        self._mark = self._timeline.mark
-        self._thread = PerThread()
-
-    def _record(self, seconds: float) -> None:
-        self._duration = seconds
-        self._times.append(seconds)
 
 
 class Timer:
@@ -170,7 +21,7 @@ class Timer:
     def __init__(self, gpu: bool = False, ignore: bool = False, *, barrier: bool = True) -> None:
         self.gpu, self.ignore = gpu, ignore
         self.clocks: dict[str, Clock] = {}
-        self._device = _Gpu(barrier)
+        self._device = Gpu(barrier)
 
     def clock(self, name: str, ignore: bool | None = None, gpu: bool | None = None) -> Clock:
         """The clock of that name, made if need be. A setting that is given updates it."""
@@ -256,49 +107,3 @@ class Timer:
         clock._device, clock._read_at_once = self._device, False
         clock.gpu = self.gpu if gpu is None else gpu
         return self.clocks.setdefault(name, clock)  # Another thread may have been faster.
-
-
-_global_timer = Timer()
-
-
-def get_global_timer() -> Timer:
-    return _global_timer
-
-
-def set_global_timer(timer: Timer) -> None:
-    global _global_timer
-    if not isinstance(timer, Timer):
-        raise MolstrideError(f"The global timer is a Timer, not {type(timer).__name__}.")
-    _global_timer = timer
-
-
-def reset_global_timer() -> None:
-    set_global_timer(Timer())
-
-
-def timeit(
-    name: str | None = None, gpu: bool = False, timer: Timer | None = None
-) -> Callable[[Function], Function]:
-    """Time each call of a function, by default under its name and on the current global timer."""
-    if callable(name):  # Used as `@timeit`, without brackets.
-        return timeit()(name)
-
-    def decorate(function: Function) -> Function:
-        label = getattr(function, "__name__", type(function).__name__) if name is None else name
-        lazy = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
-        if any(is_lazy(function) for is_lazy in lazy):
-            raise MolstrideError(
-                f"A call of {label} returns before its work is done, so timeit would measure "
-                "nothing. Put a clock around the loop or the await that runs it."
-            )
-
-        @functools.wraps(function)
-        def timed(*args: Any, **kwargs: Any) -> Any:
-            owner = timer or _global_timer
-            # Not the timer's own setting: a `gpu` clock that nobody asked for waits at a barrier.
-            with owner.clock(label, gpu=None if label in owner.clocks and not gpu else gpu):
-                return function(*args, **kwargs)
-
-        return cast(Function, timed)
-
-    return decorate

@@ -15,13 +15,8 @@ from torch.profiler import ProfilerAction, ProfilerActivity
 
 from molstride.errors import MolstrideError
 from molstride.io.atomic import atomic_path, write_text
-from molstride.profiling.tracer import (
-    Tracer,
-    global_rank,
-    in_process_group,
-    present_activities,
-    write_trace,
-)
+from molstride.profiling.ranks import in_process_group
+from molstride.profiling.tracer import Tracer, present_activities, rank_label, write_trace
 
 MOST_STEPS = 100
 _STARTING = ("BEFORE_TRAINING", "BEFORE_BATCH", "BEFORE_STEP")
@@ -143,7 +138,7 @@ class TorchProfilerHook(BaseModel):
             tracer.step(advance=self._steps % self.frequency == 0)
 
     def _save(self, profile: torch.profiler.profile, window: int) -> None:
-        rank = f"rank_{global_rank()}"
+        rank = rank_label()
         subfolder = rank if self.rank_subdirs or in_process_group() else ""
         folder = self.output_dir / subfolder / self.name
         suffix = "" if window == 1 else f"_{window}"

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.distributed as dist
 from torch.profiler import ProfilerAction, ProfilerActivity
 
 from molstride.errors import MolstrideError
 from molstride.io.atomic import atomic_path
+from molstride.profiling.ranks import in_process_group, rank_and_size_of_trace
 
 Schedule = Callable[[int], ProfilerAction]
 Save = Callable[[torch.profiler.profile, int], None]
@@ -46,8 +46,8 @@ class Tracer:
         )
         if not in_process_group():
             # PyTorch adds this only in a process group, and trace analysers need it always.
-            world = int(os.environ.get("WORLD_SIZE") or 1)
-            place = json.dumps({"rank": global_rank(), "world_size": world})
+            rank, size = rank_and_size_of_trace()
+            place = json.dumps({"rank": rank, "world_size": size})
             self._profile.preset_metadata_json("distributedInfo", place)
         with ExitStack() as undo:
             undo.enter_context(_refusing_all_but(self._profile))
@@ -161,10 +161,6 @@ def present_activities() -> list[ProfilerActivity]:
     return [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if torch.cuda.is_available() else [])]
 
 
-def in_process_group() -> bool:
-    return dist.is_available() and dist.is_initialized()
-
-
-def global_rank() -> int:
-    """This process's rank. Before the group is made, a launcher's `RANK` gives it."""
-    return dist.get_rank() if in_process_group() else int(os.environ.get("RANK") or 0)
+def rank_label() -> str:
+    """What names this process's files or their folder."""
+    return f"rank_{rank_and_size_of_trace()[0]}"

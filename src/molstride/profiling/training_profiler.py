@@ -8,7 +8,7 @@ from typing import Self
 import torch
 
 from molstride.errors import MolstrideError
-from molstride.profiling.tracer import Tracer, global_rank, present_activities, write_trace
+from molstride.profiling.tracer import Tracer, present_activities, rank_label, write_trace
 
 
 class TrainingProfiler:
@@ -72,6 +72,6 @@ class TrainingProfiler:
         self.finalize()
 
     def _save(self, profile: torch.profiler.profile, window: int) -> None:
-        path = self.output_dir / f"rank_{global_rank()}.{time.time_ns()}.pt.trace.json"
+        path = self.output_dir / f"{rank_label()}.{time.time_ns()}.pt.trace.json"
         write_trace(profile, path)
         self.traces.append(path)

@@ -17,7 +17,8 @@ from molstride import profiling
 from molstride.errors import MolstrideError
 from molstride.profiling.diff import diff_profiles
 from molstride.profiling.output import Output
-from molstride.profiling.parts import SETTINGS, launched_as
+from molstride.profiling.parts import SETTINGS
+from molstride.profiling.ranks import launched_as
 from molstride.profiling.stored import load_profile
 
 _BOOT = Path(profiling.__file__).parent / "watch" / "boot"

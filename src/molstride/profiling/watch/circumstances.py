@@ -1,4 +1,4 @@
-"""What surrounds the loop: its rank, threads and cores, and what `torch.compile` has done."""
+"""What surrounds the loop: its threads and cores, and what `torch.compile` has done."""
 
 import os
 import sys
@@ -8,14 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-
-from molstride.profiling.parts import launched_as
-
-
-def rank_and_size() -> tuple[int, int]:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    return launched_as()
 
 
 def usable_cores() -> int:

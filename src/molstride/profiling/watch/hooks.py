@@ -5,7 +5,6 @@ Nothing here acts while PyTorch traces a model, on another thread, or in a forke
 
 import functools
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from threading import get_ident
 from typing import Any
@@ -21,10 +20,11 @@ from torch.optim.optimizer import (
 )
 from torch.utils.data.dataloader import DataLoader, _BaseDataLoaderIter
 
-from molstride.profiling.modules import keep_out_of_copies
+from molstride.profiling.hook_tables import keep_out_of_copies
 from molstride.profiling.watch.batches import rows_in, time_collating
 from molstride.profiling.watch.ledger import BACKWARD, DATA, FORWARD, OPT
 from molstride.profiling.watch.loop import CHORE, EXHAUSTED, RESTART, STEPPED, Loop
+from molstride.profiling.watch.patches import never_compiled, patch
 from molstride.profiling.watch.probe import Probe
 
 # The global table itself: PyTorch's own way in and out of it would cost as much as all the rest.
@@ -33,12 +33,15 @@ _is_tracing = torch._C._is_tracing
 
 
 class Hooks:
+    """On PyTorch from when it is made until `remove`."""
+
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
         self._thread: int | None = get_ident()
         self._key = -id(self)  # PyTorch's keys are positive.
         self._running: Any = None
         self._undo = undo = ExitStack()
+        wrap = functools.partial(patch, undo)
         undo.enter_context(register_optimizer_step_pre_hook(self._before_optimiser))
         undo.enter_context(register_optimizer_step_post_hook(self._after_optimiser))
         for owner, name, event, subject in (
@@ -49,13 +52,13 @@ class Hooks:
             (nn.Module, "zero_grad", CHORE, None),
             (torch.optim.lr_scheduler.LRScheduler, "step", CHORE, None),
         ):
-            self._wrap(owner, name, functools.partial(self._timed, event, subject))
-        self._wrap(_BaseDataLoaderIter, "__next__", self._fetching)
-        self._wrap(Optimizer, "__init__", self._making_optimiser)
-        self._wrap(nn.parallel.DistributedDataParallel, "_sync_buffers", self._waiting)
-        self._wrap(torch, "compile", self._compiling)
-        self._wrap(torch.jit._recursive, "create_script_module", self._scripting)
-        self._wrap(torch_module, "_has_any_global_hook", _not_counting_ours)
+            wrap(owner, name, functools.partial(self._timed, event, subject))
+        wrap(_BaseDataLoaderIter, "__next__", self._fetching)
+        wrap(Optimizer, "__init__", self._making_optimiser)
+        wrap(nn.parallel.DistributedDataParallel, "_sync_buffers", self._waiting)
+        wrap(torch, "compile", self._compiling)
+        wrap(torch.jit._recursive, "create_script_module", self._scripting)
+        wrap(torch_module, "_has_any_global_hook", _not_counting_ours)
         self._listen()
 
     def remove(self) -> None:
@@ -63,19 +66,6 @@ class Hooks:
         self._unhook_running()
         _BEFORE_ANY_MODULE.pop(self._key, None)
         self._undo.close()
-
-    def _wrap(self, owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
-        original = getattr(owner, name, None)
-        if original is None:
-            return
-        wrapper = _never_compiled(functools.wraps(original)(wrap(original)))
-        setattr(owner, name, wrapper)
-
-        @self._undo.callback
-        def unwrap() -> None:
-            # If the script has wrapped our wrapper since, ours stays, and does nothing.
-            if getattr(owner, name) is wrapper:
-                setattr(owner, name, original)
 
     def _timed(self, event: str, subject: Any, original: Any) -> Any:
         def timed(*args: Any, **kwargs: Any) -> Any:
@@ -152,7 +142,7 @@ class Hooks:
                 finally:
                     self._end_forward()
 
-            return _never_compiled(call)
+            return never_compiled(call)
 
         return compile_
 
@@ -230,22 +220,9 @@ def _not_counting_ours(original: Any) -> Any:
     return has_any
 
 
-def _never_compiled(function: Any, nor_its_calls: bool = False) -> Any:
-    """After a break in its graph, `torch.compile` takes up every function that is called."""
-    frames: Any = torch._C._dynamo.eval_frame
-    if hasattr(frames, "set_code_exec_strategy"):
-        actions = frames._FrameAction
-        inner = actions.SKIP if nor_its_calls else actions.DEFAULT
-        strategy = frames._FrameExecStrategy(actions.SKIP, inner)
-        frames.set_code_exec_strategy(function.__code__, strategy)
-    else:
-        frames.skip_code(function.__code__)
-    return function
-
-
 for _function in (
     *(Hooks._before_module, Hooks._after_module, Hooks._begin_forward, Hooks._end_forward),
     *(Hooks._before_optimiser, Hooks._after_optimiser, Hooks._listen, Loop.enter, Loop.leave),
     *(rows_in, time_collating, Probe.__torch_function__),
 ):
-    _never_compiled(_function, nor_its_calls=True)
+    never_compiled(_function, nor_its_calls=True)

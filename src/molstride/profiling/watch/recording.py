@@ -14,6 +14,7 @@ from torch.utils.data import get_worker_info
 from molstride.errors import MolstrideError
 from molstride.profiling.memory import peak_memory
 from molstride.profiling.parts import SETTINGS, write_part
+from molstride.profiling.ranks import rank_and_size
 from molstride.profiling.timeline import Timeline
 from molstride.profiling.watch import circumstances
 from molstride.profiling.watch.hooks import Hooks
@@ -35,7 +36,7 @@ class Recording:
         self._folder, self._limit = folder, steps
         self._began = time.time()
         self._save_at, self._pause = 0.0, 1.0
-        self._rank = circumstances.rank_and_size()
+        self._rank = rank_and_size()
         self._cores = circumstances.CoreUse()
         self._stopped = False
         self._loop = Loop(self._after_step, timeline)
@@ -75,7 +76,7 @@ class Recording:
             if get_worker_info() is not None:  # A spawned worker, whose transforms are modules.
                 self._forget()
                 return
-            self._rank = circumstances.rank_and_size()
+            self._rank = rank_and_size()
             self._cores = circumstances.CoreUse()
         elif self._limit is not None and steps >= WARMUP_STEPS + self._limit:
             self._stopped = True
