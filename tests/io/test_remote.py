@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from werkzeug.wrappers import Response
 
 from molstride.errors import MolstrideError
-from molstride.io import faults, remote, stored_hash
+from molstride.io import remote
+from molstride.io.remote import faults, stored_hash
 
 
 @pytest.fixture(autouse=True)

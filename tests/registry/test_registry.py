@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from werkzeug.wrappers import Response
 
 from molstride import MolstrideError
-from molstride.io import faults, remote
+from molstride.io import remote
+from molstride.io.remote import faults
 from molstride.registry import Decision, Registry, names
 from molstride.workflows.models import open_model
 

@@ -8,7 +8,8 @@ from werkzeug.wrappers import Response
 
 from molstride.config.compose import as_config
 from molstride.errors import MolstrideError
-from molstride.io import faults, remote
+from molstride.io import remote
+from molstride.io.remote import faults
 from molstride.workflows import run_place
 
 QUICK = ("--epochs", 1, "model.hidden_dim=8", "model.num_layers=1", "kernel.enable=false")

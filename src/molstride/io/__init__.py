@@ -1,1 +1,1 @@
-"""Files: atomic writes, and storage by URL."""
+"""Atomic writes, storage by URL, and worker processes."""

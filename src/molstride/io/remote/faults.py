@@ -55,7 +55,7 @@ def retrying(function: Callable[P, T]) -> Callable[P, T]:
             except Exception as error:
                 # A long transfer that breaks still gets a second try.
                 late = give_up is not None and time.monotonic() > give_up
-                if late or not is_passing(error):
+                if late or not _is_passing(error):
                     raise
             give_up = give_up or started + _SECONDS_TO_KEEP_TRYING
             time.sleep(pause * random.SystemRandom().uniform(0.5, 1.5))
@@ -64,7 +64,7 @@ def retrying(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def is_passing(error: BaseException) -> bool:
+def _is_passing(error: BaseException) -> bool:
     if isinstance(error, MolstrideError | FileExistsError):
         return False
     if status := _status(error):
@@ -74,7 +74,7 @@ def is_passing(error: BaseException) -> bool:
         isinstance(error, Damaged)
         or getattr(error, "errno", None) == errno.EBUSY
         or any(kind.__name__ in _LOST_CONNECTION for kind in type(error).__mro__)
-        or (error.__cause__ is not None and is_passing(error.__cause__))
+        or (error.__cause__ is not None and _is_passing(error.__cause__))
     )
 
 
@@ -94,7 +94,7 @@ def explained(location: object, verb: str = "read") -> Iterator[None]:
         reason = " ".join(str(cause or error).split()).rstrip(".") or type(error).__name__
         if isinstance(error, Damaged):
             remedy = "Try again; if that fails too, store the file anew"
-        elif is_passing(error):
+        elif _is_passing(error):
             reason = f"the storage cannot be reached ({reason})"
             remedy = "Check the network and the endpoint, and try again"
         else:
