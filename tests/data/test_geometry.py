@@ -1,7 +1,9 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from rdkit import Chem
-from rdkit.Chem import AllChem
+from rdkit.Chem import AllChem, rdDetermineBonds
 from scipy.spatial.distance import pdist
 
 from molstride.data import qm9
@@ -79,6 +81,14 @@ def test_an_xyz_skeleton_is_refused_even_if_bonds_fit_it(smiles, featuriser):
 )
 def test_a_molecule_without_a_hydrogen_on_carbon_is_fine_as_xyz(smiles):
     assert reason(Structure(Chem.MolToXYZBlock(conformer(smiles)), "xyz")) is None
+
+
+def test_the_bonds_of_an_xyz_frame_are_perceived_once():
+    structure = Structure(Chem.MolToXYZBlock(conformer("CCO")), "xyz")
+    real = rdDetermineBonds.DetermineBonds
+    with mock.patch.object(rdDetermineBonds, "DetermineBonds", side_effect=real) as perceive:
+        assert reason(structure) is None
+    assert perceive.call_count == 1
 
 
 def test_embed_makes_only_what_is_missing_and_marks_it():

@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from rdkit import Chem
 from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 
-from molstride.data.dates import DateError, order_of
 from molstride.data.hashing import hash_text
 from molstride.data.records import Record, Source, Structure, Table
 from molstride.data.repeats import Conflict, find_repeats
-from molstride.data.scaffolds import scaffold_keys
-from molstride.data.splits import TEST, TRAIN, VAL, make_split, permutation_split
+from molstride.data.splits import TEST, TRAIN, VAL, make_split
+from molstride.data.splits.dates import DateError, order_of
+from molstride.data.splits.permutation import permutation_split
+from molstride.data.splits.scaffolds import scaffold_keys
 from molstride.errors import MolstrideError
 from molstride.targets import Target
 

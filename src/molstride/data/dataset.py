@@ -1,16 +1,16 @@
-"""A table with its features: which rows can be used, and batches of them."""
+"""A table with its features: which rows can be used, and why the others cannot."""
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from molstride.batch import Batch, make_batch
 from molstride.data import qm9, splits
 from molstride.data.cache import cached_features, structures_digest
 from molstride.data.featurisers import FEATURISERS
+from molstride.data.loader import Loader
 from molstride.data.records import Problem, Record, Table
 from molstride.errors import MolstrideError, suggest
 from molstride.io.parallel import available_cores
@@ -83,37 +83,29 @@ class Dataset:
 
     def with_features(self, names: Iterable[str], workers: int) -> "Dataset":
         present = {name.split(".")[0] for name in self.features}
-        if missing := set(names) - present:
-            structures = [record.structure for record in self.table.records]
-            added = cached_features(structures, missing, workers)
-            rows, rejected = _usable(self.table, self.rows.tolist(), added.failures)
-            log_left_out(rejected, "rows")
-            if rejected and not len(rows):
-                raise MolstrideError(
-                    f"No row of {self.table.source.name} can be used (the first: "
-                    f"{rejected[0].reason}). In Python, --embed is load_dataset(..., embed=True)."
-                )
-            return Dataset(
-                self.table, {**self.features, **added.features}, rows, self.rejected + rejected
+        if not (missing := set(names) - present):
+            return self
+        structures = [record.structure for record in self.table.records]
+        added = cached_features(structures, missing, workers)
+        rows, rejected = _usable(self.table, self.rows.tolist(), added.failures)
+        log_left_out(rejected, "rows")
+        if rejected and not len(rows):
+            raise MolstrideError(
+                f"No row of {self.table.source.name} can be used (the first: "
+                f"{rejected[0].reason}). In Python, --embed is load_dataset(..., embed=True)."
             )
-        return self
+        features = {**self.features, **added.features}
+        return Dataset(self.table, features, rows, self.rejected + rejected)
 
     def parts(
         self, method: str, column: str | None, train_ratio: float, val_ratio: float, seed: int
     ) -> np.ndarray:
         """For each row, its index in `splits.PARTS`."""
-        if self.table.source.detected.get("format") == qm9.NAME and (method, column) == (
-            "random",
-            None,
-        ):
-            # A rejected row keeps its place, or one failed conformer would deal all rows anew.
+        is_qm9 = self.table.source.detected.get("format") == qm9.NAME
+        if is_qm9 and method == "random" and column is None:
             used = [self.table.records[row].line for row in self.rows.tolist()]
-            lines = np.array(used + [problem.line for problem in self.rejected])
-            dealt = splits.permutation_split(len(lines), train_ratio, val_ratio, seed)
-            parts = dealt[lines.argsort().argsort()[: len(used)]] if self.rejected else dealt
-            if len(np.unique(parts)) < len(splits.PARTS):
-                raise MolstrideError("A part of the split has no usable row. Use more rows.")
-            return parts
+            rejected = [problem.line for problem in self.rejected]
+            return splits.qm9_split(used, rejected, train_ratio, val_ratio, seed)
         ratios = {"train_ratio": train_ratio, "val_ratio": val_ratio}
         return splits.make_split(
             self.table, self.rows, self.keys, method=method, column=column, seed=seed, **ratios
@@ -139,7 +131,7 @@ class Dataset:
         *,
         seed: int = 42,
         featuriser: str = "reference",
-    ) -> "Loader":
+    ) -> Loader:
         """Batches of tensors. By default `x` has the 11 features of `GraphNeuralNetwork`."""
         if batch_size < 1:
             raise MolstrideError(f"batch_size is {batch_size}. Give 1 or more.")
@@ -151,27 +143,6 @@ class Dataset:
         dataset = self.with_features([featuriser], available_cores())
         generator = np.random.default_rng(seed) if shuffle else None
         return Loader(dataset, featuriser, batch_size, generator)
-
-
-@dataclass(frozen=True, eq=False)
-class Loader:
-    dataset: Dataset
-    featuriser: str
-    batch_size: int
-    shuffle: np.random.Generator | None
-
-    def __len__(self) -> int:
-        return -(-len(self.dataset) // self.batch_size)
-
-    def __iter__(self) -> Iterator[Batch]:
-        data = self.dataset
-        order = self.shuffle.permutation(len(data)) if self.shuffle else np.arange(len(data))
-        extras, y = data.extras, data.exact
-        for start in range(0, len(data), self.batch_size):
-            at = order[start : start + self.batch_size]
-            yield make_batch(data.features, self.featuriser, data.rows[at], extras[at], y[at]).to(
-                "cpu"
-            )
 
 
 def build_dataset(table: Table, featurisers: Iterable[str], workers: int) -> Dataset:

@@ -8,7 +8,7 @@ from rdkit import Chem
 
 from molstride.data import qm9
 from molstride.data.records import Structure
-from molstride.data.structures import StructureError, bonded_xyz
+from molstride.data.structures import StructureError
 
 _CLOSEST = 0.5
 _FURTHEST = 10_000
@@ -30,10 +30,10 @@ class Geometry(NamedTuple):
     embedded: bool = False
 
 
-def locate(structure: Structure, parsed: Chem.Mol) -> Geometry:
-    """`parsed` is the structure as `structures.parse` gives it."""
+def locate(structure: Structure, parsed: Chem.Mol, whole: Chem.Mol) -> Geometry:
+    """`parsed` and `whole` are the structure as `parse` and `parse_whole` give it."""
     try:
-        return _given(structure)
+        return _given(structure, whole)
     except StructureError as error:
         if not structure.embed:
             raise StructureError(f"{error}; {_REMEDY}") from None
@@ -42,12 +42,11 @@ def locate(structure: Structure, parsed: Chem.Mol) -> Geometry:
     return Geometry(*embedded(parsed), embedded=True)
 
 
-def _given(structure: Structure) -> Geometry:
+def _given(structure: Structure, mol: Chem.Mol) -> Geometry:
     if structure.in_qm9 and not structure.embed:
         return Geometry(*qm9.atoms(*structure.in_qm9))
     if structure.notation == "smiles":
         raise StructureError("a SMILES has no coordinates")
-    mol = _with_coordinates(structure)
     positions = mol.GetConformer().GetPositions()
     if not (abs(positions - positions[0]) < _FURTHEST).all():
         raise StructureError("the coordinates are not those of one molecule in Å")
@@ -59,12 +58,6 @@ def _given(structure: Structure) -> Geometry:
     _refuse_overlap(positions)
     _refuse_drawn_bonds(mol, positions)
     return Geometry(np.array([atom.GetAtomicNum() for atom in mol.GetAtoms()]), positions)
-
-
-def _with_coordinates(structure: Structure) -> Chem.Mol:
-    if structure.notation == "molblock":
-        return Chem.MolFromMolBlock(structure.text, removeHs=False)
-    return bonded_xyz(structure)
 
 
 def _refuse_overlap(positions: np.ndarray) -> None:

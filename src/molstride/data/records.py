@@ -14,6 +14,10 @@ MAX_RECORD_CHARS = 1_000_000
 Notation = Literal["smiles", "molblock", "xyz"]
 
 
+def too_many_atoms(count: int) -> str:
+    return f"{count:,} atoms, above the limit of {MAX_ATOMS:,}"
+
+
 class Structure(NamedTuple):
     """A molecule as text. `xyz` is a plain XYZ block, the one notation that needs `charge`.
 

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdCIPLabeler
 
-from molstride.data.hydrogens import lacks_hydrogens
-from molstride.data.records import MAX_ATOMS, Structure
+from molstride.data.records import MAX_ATOMS, Structure, too_many_atoms
+from molstride.data.xyz_bonds import lacks_hydrogens, with_bonds
 
 # Ring perception and CIP ranking are the two steps whose cost can explode on a dense graph.
-MAX_RINGS = 200
+_MAX_RINGS = 200
 _CIP_ITERATIONS = 1_250_000
 _MAX_SMILES_CHARS = 25 * MAX_ATOMS
 
@@ -40,6 +39,9 @@ _REACTION = re.compile(r"(?<!-)>").search
 _STEREO_MARK = re.compile(r"[@/\\|]").search
 _ATOM_MAP = re.compile(r":\d+\]").search
 
+# A molecule with implicit hydrogens, and the same with every atom that its text has.
+_Parsed = tuple[Chem.Mol, Chem.Mol]
+
 
 class StructureError(ValueError):
     """This row's structure cannot be used. The message is the row's reason."""
@@ -48,7 +50,15 @@ class StructureError(ValueError):
 def parse(structure: Structure) -> Chem.Mol:
     """A molecule with implicit hydrogens, no atom maps, and CIP labels where it has stereo."""
     with rdBase.BlockLogs():
-        return with_hybridisation(_parse(structure))
+        mol, _ = _parse(structure)
+        return with_hybridisation(mol)
+
+
+def parse_whole(structure: Structure) -> Chem.Mol:
+    """The molecule with every atom that its text has, hydrogens too, and their coordinates."""
+    with rdBase.BlockLogs():
+        _, whole = _parse(structure)
+        return whole
 
 
 def with_hybridisation(mol: Chem.Mol) -> Chem.Mol:
@@ -60,7 +70,7 @@ def with_hybridisation(mol: Chem.Mol) -> Chem.Mol:
 def parse_each(
     structures: Iterable[Structure],
     failures: dict[int, str],
-    locate: Callable[[Structure, Chem.Mol], object] | None = None,
+    locate: Callable[[Structure, Chem.Mol, Chem.Mol], object] | None = None,
 ) -> Iterator[Chem.Mol]:
     """The molecules that parse, without hybridisation; the others' reasons go into `failures`.
 
@@ -69,9 +79,9 @@ def parse_each(
     with rdBase.BlockLogs():
         for index, structure in enumerate(structures):
             try:
-                mol = _parse(structure)
+                mol, whole = _parse(structure)
                 if locate:
-                    mol.geometry = locate(structure, mol)
+                    mol.geometry = locate(structure, mol, whole)
                 yield mol
             except StructureError as error:
                 failures[index] = str(error)
@@ -96,7 +106,11 @@ def is_plain(mol: Chem.Mol) -> bool:
     return "plain" in vars(mol)
 
 
-def _parse(structure: Structure) -> Chem.Mol:
+def element_symbols(atomic_numbers: Iterable[int]) -> str:
+    return ", ".join(map(Chem.GetPeriodicTable().GetElementSymbol, atomic_numbers))
+
+
+def _parse(structure: Structure) -> _Parsed:
     try:
         return _PARSERS[structure.notation](structure)
     except Chem.AtomValenceException as error:
@@ -109,17 +123,13 @@ def _parse(structure: Structure) -> Chem.Mol:
         raise StructureError(f"RDKit rejects the structure ({_one_line(error)})") from None
 
 
-def element_symbols(atomic_numbers: Iterable[int]) -> str:
-    return ", ".join(map(Chem.GetPeriodicTable().GetElementSymbol, atomic_numbers))
-
-
-def _from_smiles(structure: Structure) -> Chem.Mol:
+def _from_smiles(structure: Structure) -> _Parsed:
     text = structure.text.strip()
     mol = Chem.MolFromSmiles(text, _SMILES) if _PLAIN(text) else None
     # N(=O)=O and its like fail without the clean-up that gives them charges, and so go on.
     if mol is not None and not Chem.SanitizeMol(mol, _PLAIN_STEPS, True):
         mol.plain = True
-        return mol
+        return mol, mol
     if len(text) > _MAX_SMILES_CHARS:
         raise StructureError(f"the SMILES has more than {_MAX_SMILES_CHARS:,} characters")
     if not _ONE_WORD(text):
@@ -142,7 +152,7 @@ def _refuse_what_rdkit_would_misread(text: str) -> None:
         raise StructureError("the SMILES has a space in it")
 
 
-def _from_molblock(structure: Structure) -> Chem.Mol:
+def _from_molblock(structure: Structure) -> _Parsed:
     mol = Chem.MolFromMolBlock(structure.text, sanitize=False, removeHs=False)
     if mol is None:
         raise StructureError("the structure block is damaged or cut short")
@@ -159,40 +169,20 @@ def _from_molblock(structure: Structure) -> Chem.Mol:
     return _finish(mol, stereo=True, maps=True)
 
 
-def _from_xyz(structure: Structure) -> Chem.Mol:
-    mol = bonded_xyz(structure)
+def _from_xyz(structure: Structure) -> _Parsed:
+    atoms = Chem.MolFromXYZBlock(structure.text)
+    if atoms is None:
+        raise StructureError("the XYZ block is damaged, or names an unknown element")
+    _check_size(atoms)
+    mol = with_bonds(atoms, structure.charge)
+    if mol is None:
+        raise StructureError(
+            f"no bonds fit these atoms at charge {structure.charge} "
+            "(are hydrogens missing, or is the charge wrong?)"
+        )
     if lacks_hydrogens(mol):
         raise StructureError("hydrogens are missing, to judge by the shape around the carbons")
     return _finish(mol, stereo=True, maps=False)
-
-
-def bonded_xyz(structure: Structure) -> Chem.Mol:
-    """An XYZ block with the bonds that fit it, and all its atoms."""
-    from rdkit.Chem import rdDetermineBonds
-
-    mol = Chem.MolFromXYZBlock(structure.text)
-    if mol is None:
-        raise StructureError("the XYZ block is damaged, or names an unknown element")
-    _check_size(mol)
-    if mol.GetNumAtoms() == 1:
-        mol.GetAtomWithIdx(0).SetFormalCharge(structure.charge)
-        mol.GetAtomWithIdx(0).SetNoImplicit(True)
-        mol.UpdatePropertyCache(strict=False)
-        return mol
-    # RDKit's own rule sees bonds across small rings, as in one of twenty QM9 molecules.
-    for rule in ({}, {"useVdw": True, "covFactor": 1.2}, {"useVdw": True, "covFactor": 1.12}):
-        with suppress(ValueError, RuntimeError, IndexError):
-            bonded = Chem.Mol(mol)
-            rdDetermineBonds.DetermineBonds(
-                bonded, charge=structure.charge, maxIterations=10_000, **rule
-            )
-            # A tighter rule must not make the bonds fit by breaking the molecule.
-            if not rule or len(Chem.GetMolFrags(bonded)) == 1:
-                return bonded
-    raise StructureError(
-        f"no bonds fit these atoms at charge {structure.charge} "
-        "(are hydrogens missing, or is the charge wrong?)"
-    )
 
 
 _PARSERS = {"smiles": _from_smiles, "molblock": _from_molblock, "xyz": _from_xyz}
@@ -203,27 +193,28 @@ def _check_size(mol: Chem.Mol) -> None:
     if not atoms:
         raise StructureError("the structure has no atoms")
     if atoms > MAX_ATOMS:
-        raise StructureError(f"{atoms:,} atoms, above the limit of {MAX_ATOMS:,}")
-    if mol.GetNumBonds() - atoms >= MAX_RINGS:
-        raise StructureError(f"more rings than the limit of {MAX_RINGS}")
+        raise StructureError(too_many_atoms(atoms))
+    if mol.GetNumBonds() - atoms >= _MAX_RINGS:
+        raise StructureError(f"more rings than the limit of {_MAX_RINGS}")
 
 
-def _finish(mol: Chem.Mol, *, stereo: bool, maps: bool) -> Chem.Mol:
+def _finish(whole: Chem.Mol, *, stereo: bool, maps: bool) -> _Parsed:
     """Each optional step costs a fifth of the parse or more, so callers say which can matter."""
-    _check_size(mol)
+    _check_size(whole)
     if maps:
-        for atom in mol.GetAtoms():
+        for atom in whole.GetAtoms():
             atom.SetAtomMapNum(0)
-    Chem.SanitizeMol(mol)
-    if mol.GetNumHeavyAtoms() < mol.GetNumAtoms():
-        if any(not atom.GetAtomicNum() for atom in mol.GetAtoms()):
+    Chem.SanitizeMol(whole)
+    mol = whole
+    if whole.GetNumHeavyAtoms() < whole.GetNumAtoms():
+        if any(not atom.GetAtomicNum() for atom in whole.GetAtoms()):
             raise StructureError("the structure has a wildcard atom (*), as polymers do")
-        mol = Chem.RemoveHs(mol)
+        mol = Chem.RemoveHs(whole)
     if stereo:
         Chem.AssignStereochemistry(mol, cleanIt=True, force=True)
         rdCIPLabeler.AssignCIPLabels(mol, maxRecursiveIterations=_CIP_ITERATIONS)
         mol.SetBoolProp(HAS_STEREO, True)
-    return mol
+    return mol, whole
 
 
 def _one_line(error: Exception) -> str:

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from molstride.data.readers import ReadOptions, find_column, open_source
+from molstride.data.readers import ReadOptions, expected_rows, find_column, open_source
 from molstride.data.records import MAX_RECORD_CHARS
 from molstride.errors import MolstrideError
 
@@ -34,6 +34,11 @@ def read(tmp_path_factory):
 
 def cells(records):
     return [record.cells for record in records]
+
+
+def test_rows_are_counted_ahead_only_where_that_is_cheap(read):
+    assert expected_rows(read("smiles,y\n" + BODY)[0]) == expected_rows(read(BODY)[0]) == 3
+    assert expected_rows(read(gzip.compress(BODY.encode()), "data.csv.gz")[0]) is None
 
 
 @pytest.mark.parametrize("name", ["spreadsheet-export.csv", "unicode-text.txt", "no-header.csv"])

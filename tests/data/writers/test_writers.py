@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 from rdkit import Chem
 
+from molstride.data import qm9
 from molstride.data.readers import open_source
 from molstride.data.records import Record, Structure
 from molstride.data.writers import open_writer, xlsx
@@ -143,6 +144,22 @@ def test_sdf_from_xyz_keeps_hydrogens_and_positions(shared, tmp_path):
     assert Chem.MolToSmiles(water) == "[H]O[H]"
     position = water.GetConformer().GetPositions()[2]
     assert position == pytest.approx([0.871790, 1.300792, 0.000693], abs=1e-4)
+
+
+def test_sdf_from_xyz_has_the_bonds_of_small_rings_too(tmp_path):
+    records, expected = [], []
+    for row in qm9.read_qm9(qm9.TARGETS[:1], limit=100).records:
+        atoms = [
+            f"{'.H....CNOF'[z]} {x:.8f} {y:.8f} {w:.8f}"
+            for z, (x, y, w) in zip(*qm9.atoms(*row.structure.in_qm9), strict=True)
+        ]
+        block = "\n".join([str(len(atoms)), "", *atoms, ""])
+        records.append(row._replace(structure=Structure(block, "xyz")))
+        expected.append(Chem.AddHs(Chem.MolFromSmiles(row.structure.text)).GetNumBonds())
+    with open_writer(tmp_path / "out.sdf", ["id", "smiles"], []) as writer:
+        writer.write(records, [()] * len(records))
+    written = Chem.SDMolSupplier(str(tmp_path / "out.sdf"), removeHs=False)
+    assert [mol.GetNumBonds() for mol in written] == expected
 
 
 @given(

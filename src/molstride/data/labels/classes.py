@@ -40,7 +40,7 @@ def choose_task(
         {t: n for t, n in spelt.items() if t not in CLASS_WORDS and t not in GAP_WORDS}
     )
     levels, counts = np.unique(numbers, return_counts=True)
-    binary = np.isin(levels, (negative_code(numbers), 1))
+    binary = np.isin(levels, (_negative_code(numbers), 1))
     labelled, strays = named + len(numbers), counts[~binary].tolist()
 
     # Among words, another word is a class; among numbers, it is a remark.
@@ -72,7 +72,7 @@ def to_classes(
 ) -> None:
     """Make a column of numbers one of 0 and 1, in place; any other label gets a reason."""
     exact = ~np.isnan(values) & (relations == 0)
-    values[exact & (values == negative_code(values[exact]))] = 0
+    values[exact & (values == _negative_code(values[exact]))] = 0
     strays = ~np.isnan(values) & ~(exact & np.isin(values, (0, 1)))
     values[strays], relations[strays] = np.nan, 0
     for row in [*reasons, *np.flatnonzero(strays).tolist()]:
@@ -83,7 +83,7 @@ def to_classes(
             reasons[row] = f"{quoted(cells[row])} is not one of the two classes"
 
 
-def negative_code(numbers: np.ndarray) -> int:
+def _negative_code(numbers: np.ndarray) -> int:
     """-1 where a column has no 0, since beside 0 it is a third class or marks a gap."""
     return 0 if (numbers == 0).any() else -1
 

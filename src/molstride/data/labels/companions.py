@@ -127,11 +127,11 @@ def _relation_column(sheet: Sheet, column: Column, is_only: Callable[[], bool]) 
         elif (is_only() and words(name) in _RELATION) or (beside and not flipped):
             return index
         else:
+            mind = " Mind that a concentration's > is its negative logarithm's <."
             raise MolstrideError(
                 f"Column {name!r} marks {bounds} rows as bounds, and may or may not apply to "
                 f'{column.name!r}. Pass {flag}, or --relation-column "{column.name}=none".'
-                + " Mind that a concentration's > is its negative logarithm's <."
-                * flipped
+                + (mind if flipped else "")
             )
     return None
 

@@ -12,7 +12,7 @@ import numpy as np
 Role = Literal["decimal", "thousands", "unclear"]
 
 MARK_NAMES = {".": "point", ",": "comma"}
-OTHER_MARK = {".": ",", ",": "."}
+_OTHER_MARK = {".": ",", ",": "."}
 RELATIONS = {
     **dict.fromkeys(("", "=", "=="), 0),
     **dict.fromkeys(("<", "<=", "=<", "<<", "≤", "≦", "⩽", "＜"), -1),
@@ -150,7 +150,7 @@ class Evidence:
 
     def votes(self, mark: str) -> int:
         """How many cells show `mark` to be the decimal mark."""
-        return self.decimal[mark] + self.thousands[OTHER_MARK[mark]]
+        return self.decimal[mark] + self.thousands[_OTHER_MARK[mark]]
 
 
 def find_notation(
@@ -166,7 +166,7 @@ def find_notation(
     typed = detected.get("decimal") == "."
     evidence = Evidence(_telling(cells, typed))
     if decimal:
-        roles: dict[str, Role] = {decimal: "decimal", OTHER_MARK[decimal]: "thousands"}
+        roles: dict[str, Role] = {decimal: "decimal", _OTHER_MARK[decimal]: "thousands"}
     else:
         own = {mark for mark in ".," if evidence.votes(mark)}
         marks = own or {mark for mark in elsewhere() if mark == "," or not typed}
@@ -194,7 +194,7 @@ def _telling(cells: list[str], typed: bool) -> list[str]:
 
 def _role(mark: str, evidence: Evidence, marks: set[str]) -> Role:
     """What `mark` means in 1,234, given the decimal `marks` of its column or else of its file."""
-    votes, against = evidence.votes(mark), evidence.votes(OTHER_MARK[mark])
+    votes, against = evidence.votes(mark), evidence.votes(_OTHER_MARK[mark])
     either = evidence.either[mark]
     if mark in marks and not (evidence.thousands[mark] and against >= votes):
         # One mistyped 12,50 must not shrink a column of 850s and 1,250s.

@@ -76,7 +76,8 @@ def read_table(source: Source, options: LabelOptions, known: Sequence[Target] = 
     extras, extra_problems = reader_for(sheet, extra_names, decimal)(sheet.records)
     records = _reject_unusable(sheet.records, columns, values, extra_problems)
     usable = np.array([not record.problem for record in records])
-    sheet.notes += constant_extras(extra_names, extras[usable]) if not known else ()
+    if not known:
+        sheet.notes += constant_extras(extra_names, extras[usable])
     problems = _label_problems(sheet, records, columns)
     return Table(
         sheet.source,

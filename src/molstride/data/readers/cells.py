@@ -31,7 +31,7 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
-def decimal_mark(values: Iterable[Any]) -> dict[str, str]:
+def detected_decimal(values: Iterable[Any]) -> dict[str, str]:
     """Typed fractions settle the mark. If numbers are all stored as text, it may be a comma."""
     fractions = (
         isinstance(value, float | np.floating) and "." in cell_text(value) for value in values

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from molstride.data.readers.columns import is_measurement, is_smiles, names_smiles, resembles_smiles
 from molstride.data.readers.options import ReadOptions
 from molstride.data.readers.quoting import split_rows
+from molstride.data.readers.reader import Reader
 from molstride.data.readers.stream import Input
 from molstride.data.readers.table import (
     SAMPLE_ROWS,
@@ -86,3 +87,6 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     )
     even = sum(len(row) == width for row in rows) if width > 1 else int(separator == ",")
     return molecules, even
+
+
+READER = Reader(("csv", "tsv"), open_delimited, record_end=b"\n")

@@ -55,9 +55,7 @@ def _detect(name: str, start: bytes) -> str:
     if max(even, odd) > len(start) / 4 and min(even, odd) <= len(start) / 40:
         return "utf-16-le" if odd > even else "utf-16-be"
     if len(_CONTROL(start.rstrip(b"\0"))) > 8 + len(start) / 20:
-        raise MolstrideError(
-            f"{name} is not a text file. Save it as CSV, xlsx, Parquet, SMILES, SDF or XYZ."
-        )
+        raise MolstrideError(f"{name} is not a text file. Save it as CSV, or name its --format.")
     text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(start)
     broken = len(re.findall("[\udc80-\udcff]", text))
     if broken <= (len(re.findall("[^\0-\x7f]", text)) - broken) / 2:

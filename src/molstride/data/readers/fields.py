@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from molstride.data.readers.columns import find_column, fold, unique_names
 from molstride.data.readers.options import ReadOptions
-from molstride.data.readers.stream import Input
-from molstride.data.records import MAX_ATOMS, Record, Source, Structure
+from molstride.data.readers.stream import Input, empty_file
+from molstride.data.records import Record, Source, Structure
 from molstride.errors import MolstrideError
 
 TITLE = "title"
-OTHER_FIELDS = "other_fields"
 CUT_SHORT = "the record is cut short"
 
+_OTHER_FIELDS = "other_fields"
 _MOST_FIELDS = 10_000
 _PIPE_LINES = 100_000
 
@@ -25,10 +25,6 @@ class Entry(NamedTuple):
     title: str
     fields: dict[str, str]
     structure: Callable[[], tuple[Structure, str | None]]
-
-
-def too_many_atoms(count: int) -> str:
-    return f"{count:,} atoms, above the limit of {MAX_ATOMS:,}"
 
 
 def as_fields(pairs: list[tuple[str, str]]) -> dict[str, str]:
@@ -65,7 +61,7 @@ def entry_source(
     column_of, titled = _survey(name, preview)
     complete = complete and len(column_of) < _MOST_FIELDS
     fields = list(dict.fromkeys(column_of.values()))
-    *_, title, other = unique_names([*fields, TITLE, OTHER_FIELDS])
+    *_, title, other = unique_names([*fields, TITLE, _OTHER_FIELDS])
     titled = titled or not complete or not fields
     columns = (*[title] * titled, *fields, *[other] * (not complete))
     index = {column: position for position, column in enumerate(columns)}
@@ -119,7 +115,7 @@ def _survey(name: str, entries: Iterable[Entry]) -> tuple[dict[str, str], bool]:
                     (apart if folded in here else here).add(folded)
         previous = entry.fields
     if previous is None:
-        raise MolstrideError(f"{name} is empty. Check that it was saved or copied in full.")
+        raise empty_file(name)
     first: dict[str, str] = {}
     return {
         field: field if folded in apart else first.setdefault(folded, field)

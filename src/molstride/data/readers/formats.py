@@ -1,36 +1,29 @@
 """Which reader opens which input."""
 
+import importlib
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-from molstride.data.readers import delimited, parquet, sdf, smi, xlsx, xyz
 from molstride.data.readers.options import DETECT, ReadOptions
-from molstride.data.readers.stream import Input
+from molstride.data.readers.reader import Reader
+from molstride.data.readers.stream import GZIP_MARK, Input, empty_file
+from molstride.data.readers.xyz import open_folder
 from molstride.data.records import Source
 from molstride.errors import MolstrideError, suggest
 
-
-@dataclass(frozen=True)
-class Format:
-    """`names` serve for --format and as extensions. `fits` knows the format by its content."""
-
-    names: tuple[str, ...]
-    open: Callable[[Input, ReadOptions], Source]
-    fits: Callable[[Input], bool]
-    binary: bool = False
-
-
-FORMATS = (
-    Format(("xlsx", "xlsm"), xlsx.open_xlsx, xlsx.fits, binary=True),
-    Format(("parquet", "pq"), parquet.open_parquet, parquet.fits, binary=True),
-    Format(("sdf", "sd", "mol"), sdf.open_sdf, sdf.fits),
-    Format(("xyz", "extxyz"), xyz.open_xyz, xyz.fits),
-    Format(("smi", "smiles", "cxsmiles", "ism"), smi.open_smi, smi.fits),
-    Format(("csv", "tsv"), delimited.open_delimited, lambda file: False),
+# The modules of this package that declare a `READER`. Content is tried in this order.
+_MODULES = (
+    "xlsx",
+    "parquet",
+    "sdf",
+    "xyz",
+    "smi",
+    "delimited",
 )
-_BY_NAME = {name: known for known in FORMATS for name in known.names}
+_READERS: list[Reader] = [
+    importlib.import_module(f"{__package__}.{module}").READER for module in _MODULES
+]
+_BY_NAME = {name: reader for reader in _READERS for name in reader.names}
 
 _UNPACK = "Unpack it, or compress it with gzip"
 _NOT_READ = {
@@ -54,23 +47,41 @@ def open_source(location: str | Path, options: ReadOptions = DETECT) -> Source:
     """Open a local file, a folder of XYZ files, or "-" for standard input."""
     path = None if str(location) == "-" else Path(os.path.expanduser(location))
     if path is not None and os.path.isdir(path):
-        return xyz.open_folder(path, options)
+        return open_folder(path, options)
     file = Input(path, options.encoding)
     if not file.start:
-        raise MolstrideError(f"{file.name} is empty. Check that it was saved or copied in full.")
-    return _format_of(file, options).open(file, options)
+        raise empty_file(file.name)
+    return _reader_of(file, options).open(file, options)
 
 
-def _format_of(file: Input, options: ReadOptions) -> Format:
-    """The user's word, then a binary format's signature, then the extension, then the text."""
+def expected_rows(source: Source) -> int | None:
+    """A count that is near enough for a progress bar. None for a pipe or a packed file."""
+    reader = _BY_NAME.get(source.detected.get("format", ""))
+    if reader is None or reader.record_end is None or not os.path.isfile(source.name):
+        return None
+    with open(source.name, "rb") as file:
+        if file.peek(2).startswith(GZIP_MARK):
+            return None
+        blocks = iter(lambda: file.read(1 << 20), b"")
+        ends = sum(block.count(reader.record_end) for block in blocks)
+    has_header = source.detected.get("header", "").startswith("line")
+    return max(ends - has_header, 0) or None
+
+
+def _reader_of(file: Input, options: ReadOptions) -> Reader:
+    """The user's word, then a signature, then the extension, then the text."""
     if options.format is not None:
         name = options.format.lower().lstrip(".")
         if name not in _BY_NAME:
             raise MolstrideError(f"There is no --format {name!r}. {suggest(name, _BY_NAME)}")
         return _BY_NAME[name]
+    for reader in _READERS:
+        if file.start.startswith(reader.signatures):
+            return reader
     for magic, (what, remedy) in _NOT_READ.items():
         if file.start.lstrip().startswith(magic):
             raise MolstrideError(f"{file.name} is {what}, which molstride does not read. {remedy}.")
-    named = _BY_NAME.get(file.extension.lstrip("."))
-    tried = [known for known in FORMATS if known.binary or named is None]
-    return next((known for known in tried if known.fits(file)), named or _BY_NAME["csv"])
+    if named := _BY_NAME.get(file.extension.lstrip(".")):
+        return named
+    fitting = (reader for reader in _READERS if reader.fits and reader.fits(file))
+    return next(fitting, _BY_NAME["csv"])

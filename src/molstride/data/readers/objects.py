@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from molstride.data.readers.cells import cell_text, decimal_mark
+from molstride.data.readers.cells import cell_text, detected_decimal
 from molstride.data.readers.columns import structure_column, unique_names
 from molstride.data.readers.options import DETECT, ReadOptions
 from molstride.data.readers.table import SAMPLE_ROWS
@@ -38,7 +38,7 @@ def from_objects(inputs: Any, options: ReadOptions = DETECT) -> Source:
 
     column = None if at is None else columns[at]
     detected = {"format": "python"} | ({} if column is None else {"structure": column})
-    detected |= decimal_mark(value for series in values for value in series[:SAMPLE_ROWS])
+    detected |= detected_decimal(value for series in values for value in series[:SAMPLE_ROWS])
     return Source(name, columns, records, column, {}, detected)
 
 

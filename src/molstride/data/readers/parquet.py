@@ -9,6 +9,7 @@ from typing import Any
 from molstride.data.readers.cells import cell_text
 from molstride.data.readers.columns import structure_column, unique_names
 from molstride.data.readers.options import ReadOptions
+from molstride.data.readers.reader import Reader
 from molstride.data.readers.stream import TOO_LONG, Input
 from molstride.data.readers.table import SAMPLE_ROWS
 from molstride.data.records import MAX_RECORD_CHARS, Record, Source, Structure
@@ -17,12 +18,7 @@ from molstride.errors import MolstrideError
 _BATCH_CELLS = 100_000
 
 
-def fits(file: Input) -> bool:
-    # The byte after the mark is binary, unlike that of a header that starts with `PAR1_IC50`.
-    return file.start[:4] == b"PAR1" and file.start[4:5] in (b"\x15", b"\0")
-
-
-def open_parquet(file: Input, options: ReadOptions) -> Source:
+def _open(file: Input, options: ReadOptions) -> Source:
     """A record's line is its row, counted from 1."""
     import pyarrow as pa
 
@@ -35,8 +31,7 @@ def open_parquet(file: Input, options: ReadOptions) -> Source:
 
     def records() -> Iterator[Record]:
         for line, cells in enumerate(islice(_read(file, path), 1, None), 1):
-            text = "".join(cells)
-            if len(text) > MAX_RECORD_CHARS:
+            if len("".join(cells)) > MAX_RECORD_CHARS:
                 yield Record(line, tuple(cell[:200] for cell in cells), Structure(""), TOO_LONG)
             else:
                 yield Record(line, cells, Structure("" if at is None else cells[at]))
@@ -78,3 +73,7 @@ def _texts(column: Any) -> list[str]:
     if pa.types.is_timestamp(kind):
         column = column.cast(pa.timestamp("us", kind.tz), safe=False)
     return [value if type(value) is str else cell_text(value) for value in column.to_pylist()]
+
+
+# The byte after the mark is binary, unlike that of a header that starts with `PAR1_IC50`.
+READER = Reader(("parquet", "pq"), _open, signatures=(b"PAR1\x15", b"PAR1\0"))

@@ -13,8 +13,7 @@ from molstride.data.readers.stream import TOO_LONG
 from molstride.data.readers.table import Row
 from molstride.data.records import MAX_RECORD_CHARS
 
-UNCLOSED = "a quote is opened and never closed"
-
+_UNCLOSED = "a quote is opened and never closed"
 _OPENING = re.compile(r' *"').match
 _QUOTED = re.compile(r'(?:[^"]++|"")*+').match
 _BLANKS = re.compile(r" *").match
@@ -67,7 +66,7 @@ def split_rows(
                     break
                 return number, cells, None
         again.extendleft(reversed(taken))
-        return number, alone, UNCLOSED
+        return number, alone, _UNCLOSED
 
     def row(number: int, line: str) -> Row:
         if len(line) > MAX_RECORD_CHARS:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from molstride.data.readers.fields import CUT_SHORT, Entry, as_fields, file_source, too_many_atoms
+from molstride.data.readers.fields import CUT_SHORT, Entry, as_fields, file_source
 from molstride.data.readers.options import ReadOptions
+from molstride.data.readers.reader import Reader
 from molstride.data.readers.stream import TOO_LONG, Input
-from molstride.data.records import MAX_ATOMS, MAX_RECORD_CHARS, Source, Structure
+from molstride.data.records import MAX_ATOMS, MAX_RECORD_CHARS, Source, Structure, too_many_atoms
 
 COUNTS_LINE = re.compile(r"[ \d]{2}\d[ \d]{2}\d[ \d]{0,40}[Vv][23]000\s*", re.ASCII).fullmatch
 FIELD_LINE = re.compile(r">(?:[^<]*+<(.*)>[^>]*+| +(DT\d+) *)").fullmatch
@@ -19,11 +20,11 @@ _HEADER_LINES = 3
 _MAY_MATTER = ("$$$$", "000", " ", "\t")
 
 
-def fits(file: Input) -> bool:
+def _fits(file: Input) -> bool:
     return any(map(COUNTS_LINE, file.head(8)[0]))
 
 
-def open_sdf(file: Input, options: ReadOptions) -> Source:
+def _open(file: Input, options: ReadOptions) -> Source:
     return file_source(file, _entries, options, "sdf")
 
 
@@ -121,3 +122,6 @@ def _fault(block: list[str], text: str) -> str | None:
     if len(block) < _HEADER_LINES + 2 + atoms + bonds:
         return f"{CUT_SHORT}: it has too few lines for its {atoms} atoms"
     return None if block[-1].startswith(_END) else f"{CUT_SHORT}: it has no 'M  END' line"
+
+
+READER = Reader(("sdf", "sd", "mol"), _open, fits=_fits, record_end=b"$$$$")

@@ -12,6 +12,7 @@ from molstride.data.readers.columns import (
 )
 from molstride.data.readers.delimited import choose_separator, open_delimited
 from molstride.data.readers.options import ReadOptions
+from molstride.data.readers.reader import Reader
 from molstride.data.readers.stream import TOO_LONG, Input
 from molstride.data.readers.table import SAMPLE_ROWS
 from molstride.data.records import MAX_RECORD_CHARS, Record, Source, Structure
@@ -20,13 +21,13 @@ _NOT_DATA = ("#", "```")
 _WITH_EXTENSION = re.compile(r"\s*(\S+ \|[^|]*\|)(?:\s+(.*))?").fullmatch
 
 
-def fits(file: Input) -> bool:
+def _fits(file: Input) -> bool:
     """SMILES and names with spaces between them."""
     lines = _content(file.head(SAMPLE_ROWS)[0])
     return choose_separator(lines, None) == " " and not _is_table(lines)
 
 
-def open_smi(file: Input, options: ReadOptions) -> Source:
+def _open(file: Input, options: ReadOptions) -> Source:
     head = file.head(SAMPLE_ROWS)[0]
     lines = _content(head)
     if not lines or options.separator is not None or _is_table(lines):
@@ -93,3 +94,6 @@ def _is_table(lines: list[str]) -> bool:
         return True
     labels = [rest.split() for _, rest in pairs]
     return all(len(words) > 1 and all(map(is_measurement, words)) for words in labels)
+
+
+READER = Reader(("smi", "smiles", "cxsmiles", "ism"), _open, fits=_fits, record_end=b"\n")

@@ -18,10 +18,15 @@ from molstride.data.readers.encoding import choose_encoding
 from molstride.data.records import MAX_RECORD_CHARS
 from molstride.errors import MolstrideError
 
+GZIP_MARK = b"\x1f\x8b"
 TOO_LONG = f"the record has more than {MAX_RECORD_CHARS:,} characters"
 
 _BLOCK = 1 << 16
 _HEAD_CHARS = 4 * MAX_RECORD_CHARS
+
+
+def empty_file(name: str) -> MolstrideError:
+    return MolstrideError(f"{name} is empty. Check that it was saved or copied in full.")
 
 
 class _Rejoined(io.RawIOBase):
@@ -129,7 +134,7 @@ class Input:
     def _open(self, stack: ExitStack) -> tuple[bytes, IO[bytes]]:
         stream: Any = stack.enter_context(self.path.open("rb")) if self.path else sys.stdin.buffer
         start = stream.read(_BLOCK)
-        self._gzipped = start.startswith(b"\x1f\x8b")
+        self._gzipped = start.startswith(GZIP_MARK)
         if self._gzipped:
             stream = gzip.GzipFile(fileobj=io.BufferedReader(_Rejoined(start, stream)))
             start = stream.read(_BLOCK)

@@ -8,8 +8,8 @@ from itertools import dropwhile, takewhile
 
 from molstride.data.readers import columns as names
 from molstride.data.readers.options import ReadOptions
+from molstride.data.readers.stream import empty_file
 from molstride.data.records import MAX_RECORD_CHARS, Record, Source, Structure
-from molstride.errors import MolstrideError
 
 SAMPLE_ROWS = 200
 
@@ -44,7 +44,7 @@ def find_layout(name: str, sample: list[Row], complete: bool, options: ReadOptio
     """The layout of a table that begins with `sample`, which is all of it if `complete`."""
     sample = [row for row in sample if filled(row[1])]
     if not sample:
-        raise MolstrideError(f"{name} is empty. Check that it was saved or copied in full.")
+        raise empty_file(name)
     at = _header_row(sample, options)
     body = [cells for _, cells, problem in sample[0 if at is None else at + 1 :] if not problem]
     if at is None:

@@ -8,9 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from molstride.data.readers.cells import cell_text, decimal_mark
+from molstride.data.readers.cells import cell_text, detected_decimal
 from molstride.data.readers.columns import fold, is_smiles, names_smiles
 from molstride.data.readers.options import ReadOptions
+from molstride.data.readers.reader import Reader
 from molstride.data.readers.stream import Input
 from molstride.data.readers.table import SAMPLE_ROWS, Row, find_layout, table_source
 from molstride.data.records import Source
@@ -22,11 +23,7 @@ _SPARE_COLUMNS = 20
 _Values = tuple[int, list[Any]]
 
 
-def fits(file: Input) -> bool:
-    return file.start.startswith(b"PK\x03\x04")
-
-
-def open_xlsx(file: Input, options: ReadOptions) -> Source:
+def _open(file: Input, options: ReadOptions) -> Source:
     """A record's line is its row in the sheet."""
     path = file.seekable()
     with _workbook(file, path) as book:
@@ -46,7 +43,7 @@ def open_xlsx(file: Input, options: ReadOptions) -> Source:
 
     layout = find_layout(file.name, [as_row(*found) for found in sample], complete, options)
     detected = {"format": "xlsx", "sheet": sheet}
-    detected |= decimal_mark(value for _, values in sample for value in values)
+    detected |= detected_decimal(value for _, values in sample for value in values)
     return table_source(file.name, layout, rows, detected)
 
 
@@ -150,3 +147,6 @@ def _value(cell: Any) -> Any:
     if type(value) is int and value >= 0 and not cell.number_format.strip("0"):
         return str(value).zfill(len(cell.number_format))
     return value
+
+
+READER = Reader(("xlsx", "xlsm"), _open, signatures=(b"PK\x03\x04",))

@@ -7,17 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from molstride.data.readers import xyz_comment
-from molstride.data.readers.fields import (
-    CUT_SHORT,
-    Entry,
-    entry_source,
-    file_source,
-    too_many_atoms,
-)
+from molstride.data.readers.fields import CUT_SHORT, Entry, entry_source, file_source
 from molstride.data.readers.options import ReadOptions
+from molstride.data.readers.reader import Reader
 from molstride.data.readers.stream import TOO_LONG, Input
 from molstride.data.readers.xyz_comment import Comment, number
-from molstride.data.records import MAX_ATOMS, MAX_RECORD_CHARS, Source, Structure
+from molstride.data.records import MAX_ATOMS, MAX_RECORD_CHARS, Source, Structure, too_many_atoms
 from molstride.errors import MolstrideError
 
 _COUNT = re.compile(r"\s*\d{1,9}\s*", re.ASCII).fullmatch
@@ -27,12 +22,12 @@ _CELL_VECTOR = re.compile(r"(?i)\s*(?:VEC[123]|Tv)\s").match
 _SUFFIXES = (".xyz", ".extxyz", ".xyz.gz", ".extxyz.gz")
 
 
-def fits(file: Input) -> bool:
+def _fits(file: Input) -> bool:
     lines = file.head(3)[0]
     return len(lines) == 3 and bool(_COUNT(lines[0]) and _ATOM(lines[2]))
 
 
-def open_xyz(file: Input, options: ReadOptions) -> Source:
+def _open(file: Input, options: ReadOptions) -> Source:
     notes = xyz_comment.Notes()
     return notes.add_to(file_source(file, partial(_entries, notes), options, "xyz"))
 
@@ -165,3 +160,6 @@ def _symbol(word: str) -> str:
     from rdkit import Chem
 
     return str(Chem.GetPeriodicTable().GetElementSymbol(int(word)))
+
+
+READER = Reader(("xyz", "extxyz"), _open, fits=_fits)

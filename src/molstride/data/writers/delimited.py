@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import IO
 
 from molstride.data.records import Record
-from molstride.data.writers.output import Added, Schema, Writer, encoded, value_text
+from molstride.data.writers.output import Added, Format, Schema, Writer, encoded, value_text
 
 _NUMBER = r"[-+](?:\d+(?:[.,]\d*)*|[.,]\d+)(?:[eE][-+]?\d+)? *"
 _HARMLESS = re.compile(rf"\s*(?:{_NUMBER}|[-+] *)", re.ASCII).fullmatch
@@ -14,7 +15,7 @@ _FORMULA = re.compile(r"[\t\r]|\s*[-+=@]").match
 
 
 @contextmanager
-def write_delimited(separator: str, stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
+def _open(separator: str, stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
     needs_quotes = re.compile(f'["\r\n{separator}]').search
     # Most rows need no change, and one search of the joined row shows it.
     plain_negative = rf"-\d++(?:\.\d*+)?(?:e[-+]?\d++)?(?:{separator}|$)"
@@ -44,3 +45,7 @@ def write_delimited(separator: str, stream: IO[bytes], schema: Schema) -> Iterat
 
     stream.write(encoded(line(schema.columns)))
     yield Writer(write)
+
+
+CSV = Format(".csv", partial(_open, ","), text=True)
+FORMATS = (CSV, Format(".tsv", partial(_open, "\t"), text=True))

@@ -1,35 +1,32 @@
 """Which writer makes which file."""
 
 import gzip
+import importlib
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from molstride.data.writers.delimited import write_delimited
-from molstride.data.writers.output import Schema, Writer
-from molstride.data.writers.parquet import write_parquet
-from molstride.data.writers.sdf import write_sdf
-from molstride.data.writers.xlsx import write_xlsx
+from molstride.data.writers.delimited import CSV
+from molstride.data.writers.output import Format, Schema, Writer
 from molstride.errors import MolstrideError
 from molstride.io.atomic import atomic_path
 
-_Format = Callable[[Any, Schema], AbstractContextManager[Writer]]
-
-_TEXT: dict[str, _Format] = {
-    ".csv": partial(write_delimited, ","),
-    ".tsv": partial(write_delimited, "\t"),
-    ".sdf": write_sdf,
+# The modules of this package that declare `FORMATS`.
+_MODULES = (
+    "delimited",
+    "sdf",
+    "parquet",
+    "xlsx",
+)
+_BY_EXTENSION: dict[str, Format] = {
+    known.extension: known
+    for module in _MODULES
+    for known in importlib.import_module(f"{__package__}.{module}").FORMATS
 }
-FORMATS: dict[str, _Format] = {
-    **_TEXT,
-    ".parquet": write_parquet,
-    ".xlsx": write_xlsx,
-    **{f"{extension}.gz": write for extension, write in _TEXT.items()},
-}
+_BY_EXTENSION |= {f"{name}.gz": known for name, known in _BY_EXTENSION.items() if known.text}
 
 
 def open_writer(
@@ -45,13 +42,13 @@ def open_writer(
     """
     schema = Schema(distinct_columns(columns), frozenset(number_columns), verbatim)
     if path is None:
-        return _to_stdout(schema)
-    for extension, write in FORMATS.items():
+        return CSV.open(_Stdout(), schema)
+    for extension, known in _BY_EXTENSION.items():
         if str(path).lower().endswith(extension):
-            return _to_file(Path(path), write, extension.endswith(".gz"), schema)
+            return _to_file(Path(path), known, extension.endswith(".gz"), schema)
     raise MolstrideError(
         f"Cannot tell which format to write from the name {path}. "
-        f"End it with one of: {', '.join(FORMATS)}."
+        f"End it with one of: {', '.join(_BY_EXTENSION)}."
     )
 
 
@@ -69,12 +66,12 @@ def distinct_columns(columns: Sequence[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def _to_file(path: Path, write: _Format, zipped: bool, schema: Schema) -> Iterator[Writer]:
+def _to_file(path: Path, known: Format, zipped: bool, schema: Schema) -> Iterator[Writer]:
     with ExitStack() as stack:
         stream: Any = stack.enter_context(open(stack.enter_context(atomic_path(path)), "wb"))
         if zipped:
             stream = stack.enter_context(gzip.GzipFile("", "wb", 4, stream, mtime=0))
-        yield stack.enter_context(write(stream, schema))
+        yield stack.enter_context(known.open(stream, schema))
 
 
 class _Stdout(io.RawIOBase):
@@ -88,7 +85,3 @@ class _Stdout(io.RawIOBase):
             sys.stdout.write(content.decode())
         sys.stdout.flush()
         return len(content)
-
-
-def _to_stdout(schema: Schema) -> AbstractContextManager[Writer]:
-    return FORMATS[".csv"](_Stdout(), schema)

@@ -1,7 +1,9 @@
 """What the writers share."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 from molstride.data.records import Record
 
@@ -18,9 +20,20 @@ class Writer:
 
 @dataclass(frozen=True)
 class Schema:
+    """`numbers` name the columns of numbers. `verbatim` lets text look like a formula."""
+
     columns: tuple[str, ...]
     numbers: frozenset[str]
     verbatim: bool
+
+
+@dataclass(frozen=True)
+class Format:
+    """`open` takes a binary stream. If `text`, the extension may also have .gz after it."""
+
+    extension: str
+    open: Callable[[Any, Schema], AbstractContextManager[Writer]]
+    text: bool = False
 
 
 def value_text(value: Value) -> str:

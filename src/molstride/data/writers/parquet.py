@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from molstride.data.records import Record
-from molstride.data.writers.output import Added, Schema, Value, Writer, encoded
+from molstride.data.writers.output import Added, Format, Schema, Value, Writer, encoded
 
 _GROUP_BYTES = 8 << 20
 
 
 @contextmanager
-def write_parquet(stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
+def _open(stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -49,3 +49,6 @@ def write_parquet(stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
     with parquet.ParquetWriter(stream, fields) as file:
         yield Writer(write)
         flush()
+
+
+FORMATS = (Format(".parquet", _open),)

@@ -7,7 +7,7 @@ from typing import IO
 from molstride.data.readers.fields import TITLE
 from molstride.data.readers.sdf import COUNTS_LINE, FIELD_LINE
 from molstride.data.records import Record, Structure
-from molstride.data.writers.output import Added, Schema, Writer, encoded, value_text
+from molstride.data.writers.output import Added, Format, Schema, Writer, encoded, value_text
 
 # Each block here starts at the end of its title line.
 _NO_ATOMS = "\n\n\n  0  0  0  0  0  0  0  0  0  0999 V2000\nM  END\n"
@@ -15,7 +15,7 @@ _TITLE_COLUMNS = (TITLE, "name", "id", "mol_id")
 
 
 @contextmanager
-def write_sdf(stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
+def _open(stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
     names = [" ".join(name.splitlines()) for name in schema.columns]
     lowered = [name.lower() for name in names]
     title_at = next((lowered.index(name) for name in _TITLE_COLUMNS if name in lowered), None)
@@ -54,18 +54,13 @@ def _defused(line: str) -> str:
 def _drawn(structure: Structure) -> str:
     """A block for a SMILES (a flat drawing) or for coordinates; without atoms if it is invalid."""
     from rdkit import Chem, rdBase
-    from rdkit.Chem import rdDetermineBonds
 
-    from molstride.data.structures import parse
+    from molstride.data.structures import parse, parse_whole
 
     with rdBase.BlockLogs(), suppress(ValueError, RuntimeError, IndexError):
-        mol = parse(structure)
-        if structure.notation == "xyz":
-            # Parsing has shown that bonds fit, but it drops the hydrogens and their positions.
-            mol = Chem.MolFromXYZBlock(structure.text)
-            if mol.GetNumAtoms() > 1:
-                rdDetermineBonds.DetermineBonds(mol, charge=structure.charge)
-            else:
-                mol.GetAtomWithIdx(0).SetFormalCharge(structure.charge)
+        mol = parse_whole(structure) if structure.notation == "xyz" else parse(structure)
         return "\n" + str(Chem.MolToMolBlock(mol)).partition("\n")[2]
     return _NO_ATOMS
+
+
+FORMATS = (Format(".sdf", _open, text=True),)

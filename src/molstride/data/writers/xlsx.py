@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from molstride.data.records import Record
-from molstride.data.writers.output import Added, Schema, Value, Writer, encoded, value_text
+from molstride.data.writers.output import Added, Format, Schema, Value, Writer, encoded, value_text
 from molstride.errors import MolstrideError, require
 
 MAX_ROWS = 1_048_576
@@ -20,7 +20,7 @@ _UNFIT = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 @contextmanager
-def write_xlsx(stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
+def _open(stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
     openpyxl = require("openpyxl", "xlsx", "Writing an Excel file")
     if len(schema.columns) > _MAX_COLUMNS:
         raise MolstrideError(f"An Excel sheet holds at most {_MAX_COLUMNS:,} columns. {_INSTEAD}")
@@ -61,3 +61,6 @@ def write_xlsx(stream: IO[bytes], schema: Schema) -> Iterator[Writer]:
         sheet.close()  # openpyxl removes the temporary file that this closes when Python exits.
         raise
     book.save(stream)
+
+
+FORMATS = (Format(".xlsx", _open),)
