@@ -1,6 +1,33 @@
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from molstride.profiling.timeline import DeviceTimeline, Timeline
+
+# It has no optimiser, because making one takes PyTorch seconds.
+TRAIN = """
+import sys, time, torch
+from torch.utils.data import DataLoader
+
+def collate(rows):
+    time.sleep(0 if "--cached" in sys.argv else 0.05)
+    return torch.stack(rows)
+
+model = torch.nn.Sequential(torch.nn.Linear(3, 1))
+for _ in range(3):
+    for x in DataLoader(torch.ones(16, 3), 2, collate_fn=collate):
+        loss = model.train()(x).sum()
+        print(loss.item())
+        loss.backward()
+    with torch.no_grad():
+        for x in DataLoader(torch.ones(4, 3), 2):
+            model.eval()(x)
+"""
 
 
 class Host:
@@ -56,3 +83,19 @@ def clock(request):
 def clocks():
     """The two classes, for tests that make their own."""
     return Host, Device
+
+
+@pytest.fixture(scope="session")
+def manual_commands(tmp_path_factory):
+    """The folder in which the `sh` examples of profile-scripts.md ran, and each one's process."""
+    folder = tmp_path_factory.mktemp("manual")
+    (folder / "train.py").write_text(TRAIN)
+    page = (Path(__file__).parents[2] / "docs" / "profile-scripts.md").read_text(encoding="utf-8")
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
+    options = {"cwd": folder, "env": os.environ | {"PYTHONUTF8": "1"}, "encoding": "utf-8"}
+    ran = []
+    for line in lines:
+        command = [sys.executable, "-m", *shlex.split(line, comments=True)]
+        ran.append(subprocess.run(command, capture_output=True, check=False, **options))
+        assert ran[-1].returncode == 0, ran[-1].stderr
+    return folder, ran

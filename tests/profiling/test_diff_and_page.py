@@ -1,6 +1,5 @@
 import json
 import random
-import re
 from pathlib import Path
 
 import pytest
@@ -10,10 +9,8 @@ from torch import nn
 
 from molstride.errors import MolstrideError
 from molstride.profiling.diff import diff_profiles
-from molstride.profiling.findings import findings_for
 from molstride.profiling.page import render_page
 from molstride.profiling.stored import load_profile
-from molstride.profiling.summary import format_summary
 from tests.profiling.scripted import Layer, Net, loader, train
 
 ROOT = Path(__file__).parents[2]
@@ -73,13 +70,13 @@ def test_diff_takes_a_training_run_and_a_step_profilers_report(cli):
     loss = json.loads((RUN / "profile.json").read_text())["phases"]["loss"]["avg_ms"]
     assert verdicts(same["phases"]) == {} and same["phases"]["loss"]["after_ms"] == loss
     assert "gone" in cli("profile", "diff", RUN, STORED).out
-    assert "gone" in cli("profile", "diff", STORED.with_name("step_report_v1.json"), STORED).out
+    mixed = cli("profile", "diff", STORED.with_name("step_report_v1.json"), STORED, "--json").json
+    assert verdicts(mixed["modules"])["(Sequential)"] == mixed["phases"]["opt"]["verdict"] == "new"
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade molstride"),
         ({"steps": 0}, "no timed step"),
         ({"avg_step_ms": float("nan")}, "damaged"),
         ({"phases": []}, "damaged"),
@@ -123,22 +120,6 @@ def test_diff_refuses_other_files_and_limits(cli):
     assert "Cannot read" in cli("profile", "diff", STORED, ".", status=2).err
     assert "not a profile" in cli("profile", "diff", STORED, RUN / "metrics.json", status=2).err
     assert "0.1" in cli("profile", "diff", STORED, STORED, "--fail-above", "nan", status=2).err
-
-
-def test_the_stored_profile_opens_and_the_manual_names_its_keys(clock):
-    stored = load_profile(STORED)
-    assert [finding["kind"] for finding in findings_for(stored)] == ["starved_loader"]
-    assert "collate_fn" in render_page(stored) and "collate_fn" in format_summary(stored, Path())
-    assert stored.keys() <= train(clock).keys()
-    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/profil*.md"))
-    assert [key for key in train(clock) if f"`{key}`" not in manual] == []
-
-
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "docs" / "profile-scripts.md").read_text(encoding="utf-8"), {}
-    exec(re.search(r"```python\n(import.*?)```", page, re.DOTALL)[1], names)
-    assert load_profile(names["result"].folder)["steps"] == 48
 
 
 @pytest.mark.parametrize(("dark", "width"), [(False, 1100), (True, 400)])

@@ -70,7 +70,7 @@ def notes(report: dict[str, Any]) -> list[str]:
             f"Not in the steps: {validation['steps']:,} validation passes of "
             f"{validation['avg_step_ms']:,.2f} ms."
         )
-    if (between := report.get("between_epochs_ms", 0)) > 0.1 * report["total_ms"] > 0:
+    if (between := report["between_epochs_ms"]) > 0.1 * report["total_ms"] > 0:
         lines.append(
             f"Not in the steps: {between / 1e3:,.2f} s between epochs, against "
             f"{report['total_ms'] / 1e3:,.2f} s in the steps."
