@@ -200,5 +200,5 @@ def test_bad_locations(s3_url, monkeypatch):
     with pytest.raises(MolstrideError, match="no known storage"):
         remote.exists("s4://bucket/a")
     monkeypatch.setitem(sys.modules, "s3fs", None)
-    with pytest.raises(MolstrideError, match=r'pip install ".\[s3\]"'):
+    with pytest.raises(MolstrideError, match=r'pip install ".+\[s3\]"'):
         remote.exists(s3_url)

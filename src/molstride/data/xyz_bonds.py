@@ -7,7 +7,11 @@ import numpy as np
 from rdkit import Chem
 
 # RDKit's own rule, the first, sees bonds across small rings, as in one of twenty QM9 molecules.
-_RULES = ({}, {"useVdw": True, "covFactor": 1.2}, {"useVdw": True, "covFactor": 1.12})
+_RULES: tuple[dict[str, float], ...] = (
+    {},
+    {"useVdw": True, "covFactor": 1.2},
+    {"useVdw": True, "covFactor": 1.12},
+)
 # By a carbon's number of neighbours, the mean angle between them below which it has another.
 _NARROWEST = {2: 145.0, 3: 114.0}
 # A carbon with one neighbour has a triple bond to it, or hydrogens.
