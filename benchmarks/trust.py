@@ -26,7 +26,7 @@ from benchmarks.small_peers import QUICK_FOR_CHEMPROP
 from benchmarks.small_sets import MOLECULENET
 from molstride.models.predictor import Predictor
 from molstride.store.model_file import read_model
-from molstride.workflows.predict import Model
+from molstride.workflows.loaded import Model
 
 MEMBERS = {"freesolv": 2, "esol": 4, "lipophilicity": 4, "bace": 2, "bbbp": 2, "tox21": 2}
 LEVEL = 0.9

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import signal
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -115,3 +116,25 @@ def toy_run(toy_csv, tmp_path_factory):
         "kernel.enable": False,
     }
     return molstride.train(settings)
+
+
+@pytest.fixture
+def additive():
+    """Registers `model=additive`. Its classes are local, as in a notebook, so that another process
+    can get them only by value."""
+    from torch import nn
+
+    from molstride.models.networks import NETWORKS, register_network
+
+    @dataclass
+    class Config:
+        pass
+
+    class Additive(nn.Linear):
+        def forward(self, batch):
+            zeros = batch.x.new_zeros(batch.num_graphs, 1)
+            return zeros.index_add(0, batch.batch, super().forward(batch.x))
+
+    register_network("additive", Config, lambda _, shape: Additive(shape.atom_features, 1))
+    yield "model=additive"
+    del NETWORKS["additive"]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from molstride.training.plain import train_epoch as train_epoch
     from molstride.workflows.datasets import QM9Dataset as QM9Dataset
     from molstride.workflows.datasets import load_dataset as load_dataset
-    from molstride.workflows.predict import load_model as load_model
+    from molstride.workflows.loaded import load_model as load_model
     from molstride.workflows.train import train as train
 
 _HOMES = {
@@ -35,7 +35,7 @@ _HOMES = {
     "evaluate_with_metrics": "training.plain",
     "get_device": "models.devices",
     "load_dataset": "workflows.datasets",
-    "load_model": "workflows.predict",
+    "load_model": "workflows.loaded",
     "measure_inference_latency": "evaluation.latency",
     "quantize_full_model": "compression.quantizing",
     "register_network": "models.networks",

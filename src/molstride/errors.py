@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -28,9 +29,10 @@ def listing(names: Iterable[str], most: int = 20) -> str:
 
 
 def missing_extra(extra: str, purpose: str) -> MolstrideError:
+    """The command names this very Python, where pip finds molstride and adds only the extra."""
     return MolstrideError(
         f"{purpose} needs molstride's {extra!r} extra. "
-        f'Install it from the project\'s folder with: pip install ".[{extra}]"'
+        f'Install it with: "{sys.executable}" -m pip install "molstride[{extra}]"'
     )
 
 

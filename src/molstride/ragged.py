@@ -44,8 +44,7 @@ class Ragged:
         return self.offsets[molecules + 1] - self.offsets[molecules]
 
     def take(self, molecules: np.ndarray) -> "Ragged":
-        starts = self.offsets[molecules]
-        counts = self.offsets[molecules + 1] - starts
+        starts, counts = self.offsets[molecules], self.counts_of(molecules)
         offsets = offsets_of(counts)
         index = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
         return Ragged(self.values.take(index, axis=0), offsets)

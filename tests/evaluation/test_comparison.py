@@ -60,7 +60,7 @@ def test_a_log_target_is_judged_in_factors(rng):
     labels = 10 ** rng.uniform(0, 6, 30)
     result = compare(labels, labels * 10, labels / 100, target={"transform": "log10"})
     found = result["targets"]["t0"]
-    assert found["metric"] == "rmse_log10"
+    assert found["metric"] == "log10_rmse"
     assert (found["challenger"], found["champion"]) == pytest.approx((1, 2))
 
 
@@ -137,8 +137,8 @@ def test_better_means_beyond_the_margin_with_no_target_worse(rng, ratios, margin
 def test_a_tolerance_needs_a_gain_in_size_or_speed(rng, ratios, size, faster, promoted):
     errors = rng.normal(size=(200, len(ratios)))
     comparison = by_errors(errors * ratios, errors) | {
-        "challenger": {"weight_bytes": size, "latency_ms": 1},
-        "champion": {"weight_bytes": 100, "latency_ms": 2},
+        "challenger": {"weight_bytes": size, "ms_per_batch": 1},
+        "champion": {"weight_bytes": 100, "ms_per_batch": 2},
         "faster": faster,
     }
     assert Policy(tolerance=0.02).decide(comparison)[0] == promoted

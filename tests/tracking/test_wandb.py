@@ -21,10 +21,10 @@ from hypothesis import strategies as st
 
 import molstride
 from molstride.config.compose import as_config
-from molstride.config.schema import WandbConfig
 from molstride.errors import MolstrideError
 from molstride.io import remote
-from molstride.tracking import Tracker, fetch_artifact, mirror_alias
+from molstride.tracking.trackers import Trackers
+from molstride.tracking.wandb.artifacts import fetch_artifact
 from molstride.workflows.run_tracking import keyed
 from tests.cloud import wandb_records
 
@@ -33,7 +33,7 @@ QUICK = ("--out", "run", "--epochs", 3, "--threads", 1, "--json", "wandb.enable=
 QUICK += ("model.hidden_dim=8", "model.num_layers=1")
 NO_KERNEL = "kernel.enable=false"
 RUN = Path("run")
-ON = WandbConfig(enable=True)
+ON = as_config({"wandb.enable": True})
 
 
 def unpacked(items):
@@ -230,7 +230,7 @@ def test_a_failed_run_is_marked(cli, toy_csv):
 
 def test_a_missing_client_is_named_before_any_work(cli, toy_csv):
     with mock.patch.dict(sys.modules, wandb=None):
-        assert ".[wandb]" in cli("train", toy_csv, *QUICK, status=2).err
+        assert "molstride[wandb]" in cli("train", toy_csv, *QUICK, status=2).err
     assert not RUN.exists()
 
 
@@ -240,7 +240,7 @@ def test_an_interrupted_run_continues_the_same_wandb_run(
 ):
     out = "run" if place == "one folder" else f"{request.getfixturevalue('s3_url')}/tracked"
     command = ("train", toy_csv, *QUICK, NO_KERNEL, "--out", out, "--resume")
-    log = Tracker.log
+    log = Trackers.log
 
     def log_and_stop(tracker, figures, step=None):
         log(tracker, figures, step)
@@ -252,7 +252,7 @@ def test_an_interrupted_run_continues_the_same_wandb_run(
         monkeypatch.setenv("MOLSTRIDE_CACHE", str(tmp_path / name))
         return cli(*more, status=status), wandb_records(tmp_path / name, "run")[0].run_id
 
-    with mock.patch.object(Tracker, "log", log_and_stop):
+    with mock.patch.object(Trackers, "log", log_and_stop):
         _, first = start("first", *command, status=130)
     result, second = start("second", *command)
     assert first == second == remote.read_bytes(f"{out}/wandb_id.txt").decode().strip()
@@ -274,8 +274,8 @@ def test_an_interrupted_run_continues_the_same_wandb_run(
 
 def test_a_run_of_the_users_own_is_left_open(offline_wandb, tmp_path):
     with offline_wandb.init(dir=tmp_path / "own") as own:
-        with Tracker(as_config({"wandb.enable": True}), tmp_path) as tracker:
-            tracker.log({"ours": 1})
+        with Trackers(ON).following(tmp_path) as trackers:
+            trackers.log({"ours": 1}, 0)
         own.log({"theirs": 2})
     assert (history(tmp_path), history(tmp_path / "own")) == ([{"ours": 1}], [{"theirs": 2}])
 
@@ -289,8 +289,8 @@ def test_the_model_is_linked_as_latest(cli, toy_csv, mock_run):
 
 def test_an_alias_is_mirrored(toy_run, tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_DIR", str(tmp_path))
-    mirror_alias(toy_run.model_path, "off", "production", WandbConfig())
-    mirror_alias(toy_run.model_path, "logS", "production", ON, {"version": 3})
+    Trackers(as_config({})).mirror_alias(toy_run.model_path, "off", "production", {})
+    Trackers(ON).mirror_alias(toy_run.model_path, "logS", "production", {"version": 3})
     (artifact,) = wandb_records(tmp_path, "artifact")
     assert artifact.name == "logS" and "production" in artifact.aliases
     assert json.loads(artifact.metadata) == {"version": 3}
@@ -300,7 +300,7 @@ def test_a_mirror_that_hangs_is_given_up(toy_run, mock_run, monkeypatch, warning
     monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "0.1")
     released = threading.Event()
     mock_run.log_artifact.return_value.wait.side_effect = released.wait
-    mirror_alias(toy_run.model_path, "logS", "production", ON)
+    Trackers(ON).mirror_alias(toy_run.model_path, "logS", "production", {})
     released.set()
     assert "could not mirror logS@production" in warnings()
     mock_run.finish.assert_called_once_with(exit_code=1)

@@ -41,8 +41,8 @@ def test_both_are_evaluated_afresh_on_the_challengers_test_rows(cli, good, worse
     assert found["challenger"] == pytest.approx(rmse(good, rows))
     assert found["champion"] == pytest.approx(rmse(worse, rows))
     assert found["interval"][1] < 0
-    assert result["champion"]["bytes"] == worse.stat().st_size
-    assert result["champion"]["latency_ms"] > 0
+    assert result["champion"]["file_bytes"] == worse.stat().st_size
+    assert result["champion"]["ms_per_batch"] > 0
     table = cli("compare", good, worse).out
     assert "y (kcal/mol)" in table and "better" in table and f"{found['champion']:#.4g}" in table
 
@@ -143,7 +143,7 @@ def test_several_targets_in_another_order_with_classes_and_logarithms(cli, toy, 
         for names in (["y", "active", "ic50"], ["ic50", "y", "active"])
     )
     found = cli("compare", first, second, "--json").json["targets"]
-    assert [target["metric"] for target in found.values()] == ["rmse", "brier", "rmse_log10"]
+    assert [target["metric"] for target in found.values()] == ["rmse", "brier", "log10_rmse"]
     for target in found.values():
         assert target["challenger"] == pytest.approx(target["champion"], rel=1e-3)
     assert found["ic50"]["champion"] == pytest.approx(found["y"]["champion"], rel=1e-3)

@@ -2,18 +2,16 @@
 
 import json
 import signal
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import root_mean_squared_error
-from torch import nn
 
 import molstride
-from molstride.models.networks import NETWORKS
-from molstride.store.model_file import ModelFile, read_model, save_model, with_prefix
+from molstride.prefixes import with_prefix
+from molstride.store.model_file import ModelFile, read_model, save_model
 
 SMALL = ("model.hidden_dim=8", "model.num_layers=1", "training.batch_size=128", "--epochs", 2)
 ALONE = (*SMALL, "kernel.enable=false")
@@ -45,24 +43,11 @@ def test_an_ensemble_is_the_mean_of_different_networks_and_begins_with_the_singl
     cli("compare", "three", "one")
 
 
-def test_other_processes_give_the_same_bits_and_know_the_users_network(cli, toy_csv):
-    @dataclass
-    class Config:
-        pass
-
-    class Additive(nn.Linear):
-        def forward(self, batch):
-            zeros = batch.x.new_zeros(batch.num_graphs, 1)
-            return zeros.index_add(0, batch.batch, super().forward(batch.x))
-
-    molstride.register_network("sum", Config, lambda _, shape: Additive(shape.atom_features, 1))
-    try:
-        for threads in (1, 2):
-            arguments = ("model=sum", "--epochs", 1, "--folds", 2, "kernel.max_rows=60")
-            log = cli("train", toy_csv, "--out", threads, "--threads", threads, *arguments).err
-            assert f"Training 3 networks, {threads} at a time" in log
-    finally:
-        del NETWORKS["sum"]
+def test_other_processes_give_the_same_bits_and_know_the_users_network(cli, toy_csv, additive):
+    for threads in (1, 2):
+        arguments = (additive, "--epochs", 1, "--folds", 2, "kernel.max_rows=60")
+        log = cli("train", toy_csv, "--out", threads, "--threads", threads, *arguments).err
+        assert f"Training 3 networks, {threads} at a time" in log
     assert Path("1/fold_predictions.csv").read_text() == Path("2/fold_predictions.csv").read_text()
 
 

@@ -19,7 +19,8 @@ from molstride.batch import make_batch
 from molstride.data.featurisers import featurise
 from molstride.data.records import Structure
 from molstride.models.networks import NETWORKS
-from molstride.store.model_file import ModelFile, read_model, save_model, with_prefix
+from molstride.prefixes import with_prefix
+from molstride.store.model_file import ModelFile, read_model, save_model
 from molstride.workflows.compress import export_model
 from molstride.workflows.models import open_model
 

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import molstride
-from molstride import tracking
 from molstride.store.model_file import ModelFile, read_model, save_model
+from molstride.tracking.wandb.tracker import WandbTracker
 from molstride.workflows import promote as workflow
 from molstride.workflows.models import model_path
 from tests.registry.kernels import train_kernel, variant
@@ -157,11 +157,11 @@ def test_a_slip_in_the_name_is_pointed_out(cli, good, worse):
 def test_artifacts_compete_and_the_alias_is_mirrored(cli, promote, good, worse, monkeypatch):
     artifacts = {"wandb://e/p/m:new": good, "wandb://e/p/m:old": worse}
     mirrored = []
-    monkeypatch.setattr(tracking, "fetch_artifact", artifacts.__getitem__)
+    monkeypatch.setattr("molstride.tracking.wandb.artifacts.fetch_artifact", artifacts.__getitem__)
     monkeypatch.setattr(
-        tracking,
+        WandbTracker,
         "mirror_alias",
-        lambda file, *names: mirrored.append((file.read_bytes(), *names[:2])),
+        lambda self, file, *names: mirrored.append((file.read_bytes(), *names[:2])),
     )
     on = "wandb.enable=true"
     refused = promote("wandb://e/p/m:old", "--champion", "wandb://e/p/m:new", on, status=3)

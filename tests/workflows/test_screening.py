@@ -5,16 +5,13 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from torch import nn
 
 import molstride
-from molstride.models.networks import NETWORKS
 from molstride.workflows import predict, screening
 
 SMALL_MODEL = Path(__file__).parents[1] / "fixtures" / "int8_v1.onnx"
@@ -30,26 +27,9 @@ def library(toy_csv, tmp_path, monkeypatch):
     return tmp_path / "library.csv"
 
 
-def test_workers_keep_the_order_and_know_a_network_from_the_users_script(library, toy_csv, cli):
-    @dataclass
-    class Config:
-        pass
-
-    class Additive(nn.Linear):
-        def forward(self, batch):
-            zeros = batch.x.new_zeros(batch.num_graphs, 1)
-            return zeros.index_add(0, batch.batch, super().forward(batch.x))
-
-    molstride.register_network(
-        "additive", Config, lambda _, shape: Additive(shape.atom_features, 1)
-    )
-    try:
-        cli(
-            "train", toy_csv, "--out", "run", "--epochs", 1, "model=additive", "kernel.enable=false"
-        )
-        one, two = (cli("predict", "run", library, "--threads", n).rows for n in (1, 2))
-    finally:
-        del NETWORKS["additive"]
+def test_workers_keep_the_order_and_know_the_users_network(library, toy_csv, cli, additive):
+    cli("train", toy_csv, "--out", "run", "--epochs", 1, additive, "kernel.enable=false")
+    one, two = (cli("predict", "run", library, "--threads", n).rows for n in (1, 2))
     assert one == two
     assert [int(row["id"]) for row in two] == list(range(384))
     assert [int(row["id"]) for row in two if not row["y_pred"]] == list(range(0, 384, 37))

@@ -10,6 +10,7 @@ from molstride.batch import clouds, graphs
 from molstride.batch.arrays import Arrays
 from molstride.batch.clouds import Cloud
 from molstride.batch.graphs import BOND_CODES, Batch
+from molstride.prefixes import without_prefix
 from molstride.ragged import Features
 
 __all__ = ["BOND_CODES", "Arrays", "Batch", "Cloud", "cut", "in_batches", "make_batch"]
@@ -62,6 +63,5 @@ def in_batches(
 
 
 def _kind(features: Features, featuriser: str) -> tuple[ModuleType, Features]:
-    prefix = f"{featuriser}."
-    own = {name[len(prefix) :]: a for name, a in features.items() if name.startswith(prefix)}
+    own = without_prefix(f"{featuriser}.", features)
     return graphs if "edges" in own else clouds, own

@@ -57,4 +57,10 @@ def make(own: Features, rows: np.ndarray, portable: bool, **given: Any) -> Batch
 
 
 def cut(own: Features, rows: np.ndarray, atoms: int) -> list[np.ndarray]:
-    return capped((own.get("atom_bits") or own["atom_values"]).counts_of(rows), atoms)
+    return capped(sizes(own, rows)[0], atoms)
+
+
+def sizes(own: Features, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many atoms, and how many edges, each of `rows` has."""
+    atoms = own.get("atom_bits") or own["atom_values"]
+    return atoms.counts_of(rows), own["edges"].counts_of(rows)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from molstride.cli.console import number, print_table, printable
+from molstride.evaluation.figures import NAMES, with_unit
 
 Metric = Annotated[str, typer.Option(metavar="NAME", help="rmse or mae, for regression.")]
 Confidence = Annotated[float, typer.Option(metavar="SHARE", help="The level of the intervals.")]
@@ -12,13 +13,6 @@ Part = Annotated[
     str | None,
     typer.Option(metavar="test", help="DATA is the challenger's own, moved: use its test rows."),
 ]
-_METRICS = {
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "rmse_log10": "RMSE of log10",
-    "mae_log10": "MAE of log10",
-    "brier": "Brier score",
-}
 _SIDES = ("challenger", "champion")
 
 
@@ -49,12 +43,15 @@ def print_comparison(result: dict[str, Any]) -> None:
             "Model",
             "File (bytes)",
             "Weights (bytes)",
-            f"ms per {result['champion']['batch_size']} molecules",
+            f"Latency of {result['champion']['batch_size']} molecules (ms)",
         ],
         [
             (
                 side.capitalize(),
-                *(result[side][key] for key in ("model", "bytes", "weight_bytes", "latency_ms")),
+                *(
+                    result[side][key]
+                    for key in ("model", "file_bytes", "weight_bytes", "ms_per_batch")
+                ),
             )
             for side in _SIDES
         ],
@@ -68,8 +65,8 @@ def _line(name: str, target: dict[str, Any]) -> tuple[Any, ...]:
         interval = f"{number(low)} to {number(high)}"
         verdict = "better" if high < 0 else "worse" if low > 0 else "no clear difference"
     return (
-        f"{name} ({target['unit']})" if target["unit"] else name,
-        _METRICS[target["metric"]],
+        with_unit(name, target["unit"]),
+        NAMES[target["metric"]],
         *(target[key] for key in ("n", *_SIDES, "difference")),
         interval,
         "-" if target["change"] is None else f"{target['change']:+.1%}",

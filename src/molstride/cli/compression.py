@@ -6,15 +6,16 @@ import typer
 
 from molstride.cli.console import print_json, print_table, printable
 from molstride.cli.options import REGISTRY, Flag
+from molstride.evaluation.figures import NAMES, with_unit
 
-Output = Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The file to write.")]
+Output = Annotated[str, typer.Option("-o", "--out", metavar="FILE", help="The file to write.")]
 Data = Annotated[
     str | None,
     typer.Option("--data", metavar="DATA", help="Where the run's data is now, if it has moved."),
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Such as training.learning_rate=0.002."),
+    typer.Argument(metavar="[KEY=VALUE]...", help="Overrides of the configuration."),
 ]
 FLAGS = (*REGISTRY, Flag("--labels", "data.labels", str, "FILE", "Likewise, its file of labels."))
 
@@ -24,20 +25,6 @@ _SIZES = {
     "linear_weights": "Weights in linear layers",
     "zero_weights": "  of which zero",
 }
-_ERRORS = {
-    "mae": "MAE",
-    "rmse": "RMSE",
-    "log10_mae": "MAE of log10",
-    "log10_rmse": "RMSE of log10",
-    "1-roc_auc": "1 - ROC AUC",
-    "brier": "Brier score",
-}
-
-
-def configuration(overrides: list[str] | None, flags: dict[str, Any]) -> Any:
-    from molstride.config.compose import compose
-
-    return compose(overrides or [], flags)[0][0]
 
 
 def show(result: dict[str, Any], as_json: bool) -> None:
@@ -52,7 +39,7 @@ def show(result: dict[str, Any], as_json: bool) -> None:
         for target, errors in (before[part] or {}).items():
             for key, old in errors.items():
                 unit = result["units"][target] if key in ("mae", "rmse") else None
-                label = f"{target}, {part} {_ERRORS[key]}" + (f" ({unit})" if unit else "")
+                label = with_unit(f"{target}, {part} {NAMES[key]}", unit)
                 rows.append((label, old, after[part][target][key]))
     latency = f"Latency of {before['batch_size']} molecules (ms)"
     rows.append((latency, before["ms_per_batch"], after["ms_per_batch"]))

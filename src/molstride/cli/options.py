@@ -6,11 +6,14 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from molstride.errors import MolstrideError
+
+if TYPE_CHECKING:
+    from molstride.config.schema import Config
 
 _OVERRIDE = re.compile(r"[+~]{0,2}[A-Za-z_][\w.]*=|~[\w.]+$").match
 
@@ -24,7 +27,7 @@ Force = Annotated[bool, typer.Option("--force", help="Allow overwriting.")]
 
 @dataclass(frozen=True)
 class Flag:
-    name: str
+    names: str
     key: str
     kind: Any
     metavar: str | None
@@ -98,8 +101,17 @@ def split_arguments(
     return places + [None] * (len(names) - len(places)), overrides
 
 
+def configuration(overrides: Sequence[str] | None, flags: dict[str, Any]) -> "Config":
+    from molstride.config.compose import compose
+
+    [(config, _)] = compose(overrides or (), flags)
+    return config
+
+
 def _parameter(name: str, flag: Flag) -> inspect.Parameter:
-    option = typer.Option(flag.name, metavar=flag.metavar, help=flag.help, show_default=False)
+    option = typer.Option(
+        *flag.names.split(), metavar=flag.metavar, help=flag.help, show_default=False
+    )
     kind = list[str] if flag.kind is dict else flag.kind
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(

@@ -7,9 +7,10 @@ from torch import nn
 
 from molstride.models.int8 import linear_layers
 from molstride.models.network_member import build_network
+from molstride.prefixes import with_prefix
 from molstride.store.encodings import encode
 from molstride.store.manifest import Encoding, Member
-from molstride.store.model_file import ModelFile, with_prefix
+from molstride.store.model_file import ModelFile
 from molstride.store.onnx_file import graph_name
 
 

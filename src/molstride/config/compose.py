@@ -23,6 +23,7 @@ _NETWORK_KEYS = ("model.hidden_dim", "model.num_layers", "model.dropout")
 
 def as_config(cfg: Any) -> Config:
     """From the typed configuration, a dict (nested, or with dotted keys) or a `DictConfig`."""
+    cfg = {} if cfg is None else cfg
     if isinstance(cfg, Config):
         return _build(cfg.model_dump(exclude_unset=True))
     if not isinstance(cfg, Mapping):

@@ -96,7 +96,7 @@ def compare_errors(
 def _metric_name(target: Target, metric: str) -> str:
     if target.task == "classification":
         return "brier"
-    return f"{metric}_log10" if target.transform == "log10" else metric
+    return f"log10_{metric}" if target.transform == "log10" else metric
 
 
 def _sums(

@@ -71,7 +71,7 @@ def _no_worse_and_cheaper(comparison: Mapping[str, Any], tolerance: float) -> tu
     if (saving := 1 - ours["weight_bytes"] / theirs["weight_bytes"]) >= _LEAST_SAVING:
         gains.append(f"{saving:.0%} smaller")
     if comparison["faster"]:
-        gains.append(f"{theirs['latency_ms'] / ours['latency_ms']:.2f} times as fast")
+        gains.append(f"{theirs['ms_per_batch'] / ours['ms_per_batch']:.2f} times as fast")
     within = f"its error is within the tolerance of {tolerance * 100:g}%"
     if gains:
         return True, f"{within}, and it is {' and '.join(gains)}"

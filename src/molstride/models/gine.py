@@ -7,13 +7,13 @@ from torch.nn import functional as F
 from molstride.batch import BOND_CODES, Batch
 from molstride.models.neighbours import Neighbours, molecules_of, neighbours_of
 from molstride.models.networks import GineConfig
+from molstride.models.pooling import SUM_SCALE, pooled, softmax_weights
 from molstride.store.manifest import Shape
 
 # Stereo labels and the isotope flag. They start at zero, so that a model whose training data had
 # none ignores them, rather than adding noise.
 _RARELY_SEEN = slice(81, 88)
 _BOND_FEATURES = 15
-_SUM_SCALE = 0.2
 
 
 class Layer(nn.Module):
@@ -73,12 +73,9 @@ class Gine(nn.Module):
 
         readouts = []
         if self.atom_head is not None:
-            readouts.append(molecules.sum(self.atom_head(x)) * _SUM_SCALE)
+            readouts.append(molecules.sum(self.atom_head(x)) * SUM_SCALE)
         if self.head is not None and self.attention is not None:
-            # A softmax for each channel finds the one group that decides, say, an orbital energy.
-            weight = self.attention(x).clamp(-30, 30).exp()
-            attended = molecules.sum(weight * x) / molecules.sum(weight)
-            readouts.append(self.head(torch.cat([molecules.sum(x) * _SUM_SCALE, attended], 1)))
+            readouts.append(self.head(pooled(x, softmax_weights(self.attention(x)), molecules)))
         return torch.where(self.per_atom, readouts[0], readouts[-1])
 
     def channel_groups(self) -> dict[str, tuple[str | None, ...]]:

@@ -21,14 +21,30 @@ HEADS = 8
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
+class WithReadouts(Section):
+    """The settings of a network that heeds `Shape.readouts`, which a user may choose by target."""
+
+    readouts: dict[str, Readout] = Field(default_factory=dict)
+
+
 @dataclasses.dataclass(frozen=True)
 class Network:
+    """`schema` and `builder` may be "module:name", which is imported only when it is needed."""
+
     name: str
-    config: type
+    schema: type | str
     builder: Callable[[Any, Shape], "nn.Module"] | str
     featuriser: str
     defaults: Callable[[int], Mapping[str, Any]]
     training: Callable[[int], Mapping[str, Any]]
+
+    @property
+    def config(self) -> type:
+        return _resolved(self.schema)
+
+    def readouts(self, settings: Mapping[str, Any]) -> dict[str, Readout]:
+        """Those that `settings` ask for, by target."""
+        return settings.get("readouts", {}) if issubclass(self.config, WithReadouts) else {}
 
     def configure(self, settings: Mapping[str, Any]) -> Any:
         """The network's own typed configuration, or an error in the user's terms."""
@@ -47,9 +63,11 @@ class Network:
         return TypeAdapter(self.config).dump_python(self.configure(settings), mode="json")
 
     def build(self, settings: Mapping[str, Any], shape: Shape) -> "nn.Module":
-        builder = self.builder
-        build = pkgutil.resolve_name(builder) if isinstance(builder, str) else builder
-        return build(self.configure(settings), shape)
+        return _resolved(self.builder)(self.configure(settings), shape)
+
+
+def _resolved(named: Any) -> Any:
+    return pkgutil.resolve_name(named) if isinstance(named, str) else named
 
 
 NETWORKS: dict[str, Network] = {}
@@ -57,7 +75,7 @@ NETWORKS: dict[str, Network] = {}
 
 def register_network(
     name: str,
-    config: type,
+    config: type | str,
     build: Callable[[Any, Shape], "nn.Module"] | str,
     *,
     featuriser: str = "bonds",
@@ -66,7 +84,8 @@ def register_network(
 ) -> None:
     """Make a network available as `model=NAME`.
 
-    config: a dataclass or pydantic model; its fields become the keys under `model`.
+    config: a dataclass or pydantic model, or its "module:name". Its fields become the keys
+        under `model`.
     build: `build(config, shape)`, or its "module:name", gives a module that maps a batch to
         [molecules, shape.outputs]; `batch.x` has `shape.atom_features` columns.
     defaults: the settings that depend on the number of training rows.
@@ -74,7 +93,11 @@ def register_network(
     """
     if name in NETWORKS and isinstance(NETWORKS[name].builder, str):
         raise MolstrideError(f"A network named {name!r} exists already. Choose another name.")
-    if not (dataclasses.is_dataclass(config) or hasattr(config, "model_fields")):
+    if not (
+        isinstance(config, str)
+        or dataclasses.is_dataclass(config)
+        or hasattr(config, "model_fields")
+    ):
         raise MolstrideError("A network's config must be a dataclass or a pydantic model.")
     NETWORKS[name] = Network(name, config, build, featuriser, defaults, training)
 
@@ -108,12 +131,11 @@ class GraphConvConfig(Section):
     dropout: Share = 0.1
 
 
-class EquivariantConfig(Section):
+class EquivariantConfig(WithReadouts):
     hidden_dim: Annotated[int, Field(ge=HEADS, multiple_of=HEADS)] = 96
     pair_dim: Count = 48
     num_layers: Count = 4
     dropout: Share = 0.0
-    readouts: dict[str, Readout] = Field(default_factory=dict)
 
 
 def _equivariant_training(rows: int) -> dict[str, Any]:

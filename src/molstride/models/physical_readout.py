@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from molstride.batch import Cloud
 from molstride.models.neighbours import PaddedSegments, Segments, molecules_of
+from molstride.models.pooling import SUM_SCALE, pooled, softmax_weights
 from molstride.store.manifest import Shape
 
-_SUM_SCALE = 0.2
 _BOHR_PER_ANGSTROM = 1.8897261
 # In bohr²: about what a first-row atom's own electrons add, with its hydrogens; and the unit of
 # the network's corrections.
@@ -52,47 +52,55 @@ class PhysicalReadout(nn.Module):
         molecules, real = molecules_of(cloud), cloud.x.amax(1, keepdim=True)
         x, found = self.norm(x), {}
         if "pool" in self.kinds:
-            weight = self.attention(x).clamp(-30, 30).exp() * real
-            attended = molecules.sum(weight * x) / molecules.sum(weight)
-            summed = molecules.sum(x * real) * _SUM_SCALE
-            found["pool"] = self.head(torch.cat([summed, attended], 1))
+            weights = softmax_weights(self.attention(x)) * real
+            found["pool"] = self.head(pooled(x * real, weights, molecules))
         if hasattr(self, "atom"):
             x = self.atom(x)
         if hasattr(self, "values"):
-            found["sum"] = molecules.sum(self.values(x) * real) * _SUM_SCALE
-        columns = [found[k][:, at] if k in found else x for at, k in enumerate(self.kinds)]
-        if self.polar:
-            self._add_polar(columns, found.get("sum"), x, vectors, real, molecules, cloud)
-        return torch.stack(columns, 1)
+            found["sum"] = molecules.sum(self.values(x) * real) * SUM_SCALE
+        polar = self._polar(found.get("sum"), x, vectors, real, molecules, cloud)
+        return torch.stack(
+            [
+                polar[at] if at in polar else found[kind][:, at]
+                for at, kind in enumerate(self.kinds)
+            ],
+            1,
+        )
 
-    def _add_polar(
+    def _polar(
         self,
-        columns: list[Tensor],
         sums: Tensor | None,
         x: Tensor,
         vectors: Tensor,
         real: Tensor,
         molecules: Segments | PaddedSegments,
         cloud: Cloud,
-    ) -> None:
-        """Each centre has a charge and a dipole. The charges add up to nothing: an ion's own lies
-        at the origin."""
+    ) -> dict[int, Tensor]:
+        """The outputs that are dipoles or extents, by position.
+
+        Each centre has a charge and a dipole. The charges add up to nothing: an ion's own lies at
+        the origin.
+        """
+        if not self.polar:
+            return {}
         position, count = cloud.pos.flatten(0, 1) * real, molecules.sum(real)
         charges = self.charges(x) * real
         charges = (charges - (molecules.sum(charges) / count).index_select(0, cloud.batch)) * real
         gates = (self.dipoles(x) * real).unflatten(1, (len(self.polar), -1))
         dipoles = (gates @ vectors.mT).float()
+        columns = {}
         for index, at in enumerate(self.polar):
             first = charges[:, index, None] * position + dipoles[:, index]
             if self.kinds[at] == "dipole":
-                length = (molecules.sum(first).square().sum(1) + 1e-12).sqrt() * _SUM_SCALE
+                length = (molecules.sum(first).square().sum(1) + 1e-12).sqrt() * SUM_SCALE
                 columns[at] = length - self.mean[at] / self.scale[at]
             else:
                 assert sums is not None
-                second = molecules.sum((first * position).sum(1, keepdim=True)) * _SUM_SCALE
+                second = molecules.sum((first * position).sum(1, keepdim=True)) * SUM_SCALE
                 nuclei = cloud.spread * _BOHR_PER_ANGSTROM**2 + count * _EXTENT_OF_AN_ATOM
                 extent = (nuclei + second)[:, 0] + sums[:, at] * _EXTENT_UNIT
                 columns[at] = (extent - self.mean[at]) / self.scale[at]
+        return columns
 
 
 def _hidden(width: int, dropout: float) -> nn.Sequential:

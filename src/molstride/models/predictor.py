@@ -14,9 +14,10 @@ from molstride.models.domain import Domain
 from molstride.models.networks import NETWORKS, Network
 from molstride.models.onnx_member import OnnxMember
 from molstride.models.scaling import Scaling
+from molstride.prefixes import without_prefix
 from molstride.ragged import Features, Ragged
 from molstride.store.manifest import Member
-from molstride.store.model_file import ModelFile, without_prefix
+from molstride.store.model_file import ModelFile
 
 # Named rather than imported, so that a model loads only the libraries that its members need.
 _LOADERS = {

@@ -23,7 +23,7 @@ class Version(BaseModel):
     number: Annotated[int, Field(ge=1)]
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
     format: Literal["safetensors", "onnx"]
-    bytes: int
+    file_bytes: int
     source: str
 
 

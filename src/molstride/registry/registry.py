@@ -109,7 +109,7 @@ class Registry:
                 number=len(versions) + 1,
                 sha256=sha256,
                 format="onnx" if _is_onnx(content) else "safetensors",
-                bytes=len(content),
+                file_bytes=len(content),
                 source=source,
             )
             if champion not in decisions:

@@ -14,6 +14,7 @@ import numpy as np
 
 from molstride.data.records import MAX_RECORD_CHARS
 from molstride.errors import MolstrideError
+from molstride.profiling.stored import refuse_newer
 from molstride.store import run_folder
 from molstride.store.manifest import Manifest
 from molstride.store.model_file import read_model
@@ -69,6 +70,7 @@ def read_run(find: Callable[[str], Path]) -> Finished:
         rejected = [(line, _GUARD.sub("", text), reason) for line, text, reason in _rows(path)][1:]
     with _reading(find(run_folder.PROFILE)) as path:
         profile = json.loads(path.read_bytes())
+        refuse_newer(profile, path)
     return Finished(metrics, manifest, settings, history, test, rejected, profile)
 
 

@@ -7,9 +7,11 @@ from pathlib import PurePath
 from typing import Any
 
 from molstride.errors import listing
+from molstride.evaluation.figures import member_name, no_better_than_the_mean
 from molstride.html import charts
 from molstride.html.page import figure, render
 from molstride.io import remote
+from molstride.io.redact import without_secrets
 from molstride.profiling.page import phase_bars
 from molstride.reports import tables
 from molstride.reports.finished import Finished
@@ -23,14 +25,12 @@ _FEW_TARGETS = 3
 _POINTS_EACH, _POINTS_IN_ALL = 3000, 9600
 _MOST_REJECTED, _MOST_REASONS = 200, 8
 _LOSSES = {"train_loss": "Training loss", "val_loss": "Validation loss"}
-# A page gets passed on, and a URL can hold a password or a signature.
-_SECRETS = re.compile(r"://(?:[^/\s]*@)?([^\s?]*)(?:\?[^\s'\"]*)?")
 
 
 def render_report(run: Finished, location: str) -> str:
     """`location` is the run's folder or URL, as the command that repeats it should name it."""
     metrics, targets, origin = run.metrics, run.manifest.targets, run.manifest.origin
-    source = re.split(r"[/\\]", _public(origin["data"] or "").rstrip("/\\"))[-1]
+    source = re.split(r"[/\\]", without_secrets(origin["data"] or "").rstrip("/\\"))[-1]
     names = [target.name for target in targets]
     subject = ", ".join(names) if len(names) <= _FEW_TARGETS else f"{len(names)} targets"
     several = len(metrics["members"]) > 1
@@ -40,10 +40,8 @@ def render_report(run: Finished, location: str) -> str:
         title=f"{subject} from {source}" if source else subject,
         metrics=metrics,
         origin=origin,
-        model=" + ".join(
-            tables.member_name(m) for m in metrics["members"] if any(m["weight"].values())
-        ),
-        weak=listing(tables.no_better(metrics, targets)),
+        model=" + ".join(member_name(m) for m in metrics["members"] if any(m["weight"].values())),
+        weak=listing(no_better_than_the_mean(metrics)),
         tiles=_tiles(run),
         test_tables=tables.test_tables(metrics, targets),
         bounds=int(abs(run.test.relations).sum()),
@@ -52,7 +50,7 @@ def render_report(run: Finished, location: str) -> str:
         sections=_sections(run),
         unpictured=len(targets[_MOST_PICTURED:]),
         unfolded=len(targets) <= _FEW_TARGETS,
-        first_only=several or metrics["members"][0].get("count", 1) > 1,
+        first_only=several or metrics["members"][0]["count"] > 1,
         losses=[
             _curve(run, column, "loss", title, (480, 240)) for column, title in _LOSSES.items()
         ],
@@ -60,11 +58,11 @@ def render_report(run: Finished, location: str) -> str:
         rejected=run.rejected[:_MOST_REJECTED],
         reasons=reasons if len(run.rejected) > _MOST_REJECTED else [],
         profile=run.profile,
-        stages=charts.bars(run.profile["stages"], _duration) if "stages" in run.profile else "",
+        stages=charts.bars(run.profile["stages"], _duration),
         phases=phase_bars(run.profile) if run.profile["steps"] else "",
         command=command(location, from_file=bool(origin["data"])),
         is_url=remote.is_url(location),
-        settings=_public(run.settings),
+        settings=without_secrets(run.settings),
     )
 
 
@@ -136,7 +134,3 @@ def _curve(run: Finished, column: str, label: str, title: str, size: tuple[int, 
 
 def _duration(seconds: float) -> str:
     return f"{figure(seconds, 2)} s" if seconds < 120 else f"{figure(seconds / 60, 2)} min"
-
-
-def _public(text: str) -> str:
-    return _SECRETS.sub(r"://\1", text)

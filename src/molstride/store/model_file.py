@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from molstride.errors import MolstrideError
 from molstride.io.atomic import write_bytes
+from molstride.prefixes import without_prefix
 from molstride.store import onnx_file
 from molstride.store.encodings import decode
 from molstride.store.manifest import FORMAT_VERSION, Manifest
@@ -47,14 +48,6 @@ class ModelFile:
         """What the members and the scaling take as stored, without what describes the data."""
         counted = ("members.", "scaling.")
         return sum(array.nbytes for name, array in self.arrays.items() if name.startswith(counted))
-
-
-def with_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {prefix + name: array for name, array in arrays.items()}
-
-
-def without_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name[len(prefix) :]: a for name, a in arrays.items() if name.startswith(prefix)}
 
 
 def save_model(path: str | Path, model: ModelFile) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from molstride.prefixes import with_prefix, without_prefix
 from molstride.profiling import StepProfiler, TrainingStage
 from molstride.profiling.loop_times import LoopTimes
-from molstride.store.model_file import with_prefix, without_prefix
 from molstride.store.state_file import State
 from molstride.training.optimiser import Optimiser
 from molstride.training.schedule import Schedule

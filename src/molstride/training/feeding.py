@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from molstride.batch import Arrays, Batch, make_batch
+from molstride.batch import Arrays, Batch, graphs, make_batch
+from molstride.prefixes import without_prefix
 from molstride.ragged import offsets_of
 from molstride.training.job import Examples
 
@@ -56,7 +57,7 @@ class DeviceFeeder:
 
     def __init__(self, examples: Examples, device: torch.device) -> None:
         self.device = device
-        self.atoms, self.edges = examples.counts("atoms"), examples.counts("edges")
+        self.atoms, self.edges = _graph_sizes(examples)
         self.first_atom, self.first_edge = offsets_of(self.atoms), offsets_of(self.edges)
         x, edges = [], []
         for start in range(0, len(examples.rows), _ROWS_PER_COPY):
@@ -105,10 +106,12 @@ def feeder_for(examples: Examples, device: torch.device) -> HostFeeder | DeviceF
     one = make_batch(examples.features, examples.featuriser, examples.rows[:1], examples.extras[:1])
     if not isinstance(one, Batch):
         return HostFeeder(examples, ahead=True, pin=True)
-    size = 2 * one.x.shape[1] * examples.counts("atoms").sum() + 6 * examples.counts("edges").sum()
-    if (
-        size + examples.intervals.nbytes
-        < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
-    ):
+    atoms, edges = _graph_sizes(examples)
+    size = 2 * one.x.shape[1] * atoms.sum() + 6 * edges.sum() + examples.intervals.nbytes
+    if size < _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]:
         return DeviceFeeder(examples, device)
     return HostFeeder(examples, ahead=True, pin=True)
+
+
+def _graph_sizes(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    return graphs.sizes(without_prefix(f"{examples.featuriser}.", examples.features), examples.rows)

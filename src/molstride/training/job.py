@@ -21,12 +21,6 @@ class Examples:
     extras: np.ndarray
     intervals: np.ndarray
 
-    def counts(self, what: str) -> np.ndarray:
-        """How many `atoms` or `edges` each row has."""
-        arrays = ("edges",) if what == "edges" else ("atom_bits", "atom_values")
-        name = next(n for a in arrays if (n := f"{self.featuriser}.{a}") in self.features)
-        return self.features[name].counts[self.rows]
-
 
 @dataclass(frozen=True)
 class Job:

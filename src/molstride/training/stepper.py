@@ -1,6 +1,7 @@
 """One step of the optimiser on a global batch, whatever the ranks and the size of molecules."""
 
 import inspect
+import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -51,10 +52,12 @@ class Stepper:
 
     def steps(self, batches: Sequence[np.ndarray]) -> Iterator[Tensor]:
         """Takes a step for each `next`, and yields this rank's part of its loss."""
-        pieces = self.feeder.pieces(piece for picked in batches for piece in self._cut(picked))
+        # The feeder may run ahead of the steps, so each has its own pass over the cuts.
+        to_feed, cuts = itertools.tee(map(self._cut, batches))
+        pieces = self.feeder.pieces(itertools.chain.from_iterable(to_feed))
         for picked in batches:
             with self.ctx.profiler.step():
-                loss = self._step(picked, pieces)
+                loss = self._step(picked, cuts, pieces)
             yield loss
 
     def _cut(self, picked: np.ndarray) -> list[np.ndarray]:
@@ -63,11 +66,11 @@ class Stepper:
         pieces = cut(e.features, e.featuriser, e.rows[mine], self.job.config.max_atoms)
         return [mine[at] for at in pieces] or [picked[:1]]
 
-    def _step(self, picked: np.ndarray, pieces: Iterator) -> Tensor:
+    def _step(self, picked: np.ndarray, cuts: Iterator[list], pieces: Iterator) -> Tensor:
         ctx, ranks, phase = self.ctx, self.ranks, self.ctx.profiler.phase
         with phase("data"):
             self._seed_dropout()
-            count = len(self._cut(picked))
+            count = len(next(cuts))
             share = (ranks.rank < len(picked)) / max(int(self.labels[picked].sum()), 1)
         total = torch.zeros((), device=ctx.device)
         for number in range(count):

@@ -21,7 +21,7 @@ from molstride.workflows.settings import parent_of, settle_model
 
 def check_data(data: Any, cfg: Any = None) -> dict[str, Any]:
     """Describe `data` as `train` would see it with the same configuration."""
-    config = as_config({} if cfg is None else cfg)
+    config = as_config(cfg)
     _, split_by = parse_method(config.data.split)
     model = settle_model(config.model, 1, parent_of(config))
     table = datasets.read(data, config)

@@ -11,8 +11,9 @@ from molstride.data.dataset import Dataset
 from molstride.data.featurisers import FEATURISERS
 from molstride.models import calibration
 from molstride.models.predictor import Predictor
+from molstride.prefixes import with_prefix
 from molstride.store.manifest import Manifest, Member
-from molstride.store.model_file import ModelFile, with_prefix
+from molstride.store.model_file import ModelFile
 from molstride.training.calibration_fit import fit_calibration
 from molstride.workflows import fitting
 from molstride.workflows.fitting import Part

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from molstride.errors import MolstrideError, listing
 from molstride.evaluation.comparison import FEWEST_COMPOUNDS, check_settings, compare_errors
 from molstride.evaluation.latency import predictor_latency
 from molstride.evaluation.units import same_unit
+from molstride.io.redact import without_secrets
 from molstride.models.predictor import Predictor
 from molstride.workflows import pairing, unit_checks
 from molstride.workflows.models import model_path, open_model
@@ -71,7 +71,7 @@ def compare_models(
     confidence: float = 0.95,
 ) -> dict[str, Any]:
     """What `molstride compare --json` prints. Without `data`, on the challenger's test rows."""
-    trial = Trial(as_config({} if cfg is None else cfg), data, part, metric, confidence)
+    trial = Trial(as_config(cfg), data, part, metric, confidence)
     registry = trial.config.registry.url
     ours, theirs = (Contender.at(model_path(m, registry), m) for m in (challenger, champion))
     return compare(ours, theirs, trial)
@@ -114,9 +114,9 @@ def compare(challenger: Contender, champion: Contender, trial: Trial) -> dict[st
     described = [
         {
             "model": model.name,
-            "bytes": model.predictor.file.file_bytes,
+            "file_bytes": model.predictor.file.file_bytes,
             "weight_bytes": model.predictor.file.weight_bytes,
-            "latency_ms": speed["ms_per_batch"],
+            "ms_per_batch": speed["ms_per_batch"],
             "batch_size": speed["batch_size"],
             "units": {t.name: entrant.stated_unit(index) for index, t in enumerate(targets)},
         }
@@ -135,12 +135,6 @@ def compare(challenger: Contender, champion: Contender, trial: Trial) -> dict[st
         "seed": trial.config.seed,
         **errors,
     }
-
-
-def without_secrets(location: str | os.PathLike) -> str:
-    """A URL without its password or its signed query, since a history is for all to read."""
-    text = os.fspath(location)
-    return re.sub(r"(?<=://)[^/@]*@|\?.*", "", text) if "://" in text else text
 
 
 def _check_units(

@@ -52,7 +52,7 @@ class Job:
         needs_data: str | None = None,
     ) -> "Job":
         """`needs_data` names the work, if any, that cannot be done without the run's data."""
-        config = as_config({} if cfg is None else cfg)
+        config = as_config(cfg)
         path = local_output(output, force)
         if is_onnx_name(path):
             require_exporter()
@@ -103,7 +103,7 @@ class Job:
         return {
             "output": str(self.output),
             "units": {target.name: target.unit for target in self.parent.targets},
-            "rows": {name: len(rows) for name, rows in self.parts.items()},
+            "split": {name: len(rows) for name, rows in self.parts.items()},
             "kernel": len(networks_of(file)) < len(file.manifest.members),
             "before": before,
             "after": after,
@@ -126,15 +126,12 @@ def _parts(
     parent: Predictor, data: Any, config: Config, needed_for: str | None
 ) -> dict[str, Dataset]:
     try:
-        whole, parts = run_data(parent, data, config)
+        whole, parts = run_data(parent, data, config, "Say where the run's data is with --data.")
     except MolstrideError as error:
-        # Its remedy is that of `evaluate`.
-        cause = str(error).partition(" Name the data's new place")[0]
-        remedy = "Say where the run's data is with --data."
         if needed_for:
-            raise MolstrideError(f"{needed_for} needs the run's data. {cause} {remedy}") from None
+            raise MolstrideError(f"{needed_for} needs the run's data. {error}") from None
         if data is not None:
-            raise MolstrideError(f"{cause} {remedy}") from None
-        logger.warning("The cost in accuracy cannot be measured. %s %s", cause, remedy)
+            raise
+        logger.warning("The cost in accuracy cannot be measured. %s", error)
         return {}
     return {name: whole.subset(parts == number) for number, name in enumerate(PARTS)}

@@ -18,6 +18,7 @@ from molstride.workflows import datasets, scoring
 from molstride.workflows.models import open_model
 
 logger = logging.getLogger(__name__)
+_MOVED = "Name the data's new place and add --part test, or name other data to evaluate on."
 
 
 def evaluate_model(
@@ -27,7 +28,7 @@ def evaluate_model(
 
     part: train, val or test of the saved split. `data` then says where the run's data is now.
     """
-    config = as_config({} if cfg is None else cfg)
+    config = as_config(cfg)
     predictor = open_model(model, config.registry.url)
     if data is None or part:
         whole, parts = run_data(predictor, data, config)
@@ -59,11 +60,12 @@ def evaluate_model(
     }
 
 
-def run_data(predictor: Predictor, location: Any, config: Config) -> tuple[Dataset, np.ndarray]:
+def run_data(
+    predictor: Predictor, location: Any, config: Config, remedy: str = _MOVED
+) -> tuple[Dataset, np.ndarray]:
     """The data that the model was made from, and the saved part of each of its rows."""
     origin = predictor.manifest.origin
     location = origin["data"] if location is None else location
-    remedy = "Name the data's new place and add --part test, or name other data to evaluate on."
     if location is None:
         raise MolstrideError(
             f"The model was not trained from a file, so its rows are unknown. {remedy}"

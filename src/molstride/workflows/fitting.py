@@ -15,7 +15,7 @@ from molstride.data.featurisers import FEATURISERS
 from molstride.errors import MolstrideError
 from molstride.evaluation.metrics import target_metrics
 from molstride.models.network_member import NetworkMember
-from molstride.models.networks import EquivariantConfig, find_network
+from molstride.models.networks import find_network
 from molstride.models.predictor import Predictor, RunsRaw
 from molstride.models.readouts import choose_readouts
 from molstride.models.scaling import Scaling, fit_scaling
@@ -91,8 +91,7 @@ def scaling_for(train: Dataset, config: Config) -> Scaling:
 def _readouts(
     network: str, settings: dict[str, Any], train: Dataset, scaling: Scaling
 ) -> tuple[Readout, ...]:
-    in_3d = find_network(network).config is EquivariantConfig
-    asked = settings.get("readouts", {}) if in_3d else {}
+    asked = find_network(network).readouts(settings)
     return choose_readouts(train.targets, train.values, scaling.per_atom, asked)
 
 
@@ -100,10 +99,11 @@ def new_network(config: Config, train: Part, parent: Predictor | None) -> tuple[
     network, settings = find_network(config.model.name), config.model.settings
     featuriser = network.featuriser
     data, scaling = train.data, train.scaling
-    if parent and network.config is EquivariantConfig:
-        theirs = parent.manifest.members[parent.first_network()].config["readouts"]
-        kept = {t.name: theirs[t.name] for t in data.targets if t.name in theirs}
-        settings = settings | {"readouts": kept | settings.get("readouts", {})}
+    theirs = (
+        network.readouts(parent.manifest.members[parent.first_network()].config) if parent else {}
+    )
+    if kept := {t.name: theirs[t.name] for t in data.targets if t.name in theirs}:
+        settings = settings | {"readouts": kept | network.readouts(settings)}
     shape = Shape(
         atom_features=FEATURISERS[featuriser].atom_features,
         extras=train.extras.shape[1],

@@ -24,7 +24,7 @@ def model_path(source: str | os.PathLike, registry: str | os.PathLike | None = N
     """
     text = os.fspath(source)
     if text.startswith(WANDB):
-        from molstride.tracking import fetch_artifact
+        from molstride.tracking.wandb.artifacts import fetch_artifact
 
         return fetch_artifact(text)
     if remote.is_url(text):

@@ -1,21 +1,16 @@
-"""`predict`: one row out for each row in, in order, from a file or from Python objects."""
+"""`predict`: one row out for each row in, in order, written to a file or to stdout."""
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from molstride.config.compose import as_config
 from molstride.data import qm9
-from molstride.data.records import Source
+from molstride.data.readers import expected_rows
 from molstride.data.writers import open_writer
 from molstride.errors import MolstrideError
-from molstride.io.parallel import available_cores
-from molstride.models.predictor import Predictor
-from molstride.targets import Target
 from molstride.workflows import datasets
 from molstride.workflows.explain import MOST_DRAWINGS, Explained, write_page
 from molstride.workflows.models import open_model
@@ -23,66 +18,7 @@ from molstride.workflows.outputs import local_output, local_page
 from molstride.workflows.screening import STATUS, Predicted, Request, stream
 from molstride.workflows.shards import Shard
 
-if TYPE_CHECKING:
-    import pandas
-
 logger = logging.getLogger(__name__)
-_RECORD_ENDS = {"csv": b"\n", "tsv": b"\n", "smi": b"\n", "sdf": b"$$$$"}
-
-
-class Model:
-    """A trained model, as `load_model` returns it."""
-
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
-
-    def __repr__(self) -> str:
-        return f"Model(targets={[target.name for target in self.targets]})"
-
-    @property
-    def targets(self) -> tuple[Target, ...]:
-        return self._predictor.targets
-
-    def predict(self, inputs: Any, **options: Any) -> np.ndarray:
-        """float64 [inputs, targets] in the targets' units, NaN for an input that cannot be used.
-
-        inputs: SMILES strings, RDKit molecules or a DataFrame. `options` are `data.*` keys.
-        """
-        if asked := sorted({"interval", "explain"} & options.keys()):
-            raise MolstrideError(f"predict gives values alone. Use predict_table for {asked[0]}.")
-        chunks = _run(Request(self._predictor), inputs, options)[1]
-        return np.concatenate([np.zeros((0, len(self.targets))), *(c.values for c in chunks)])
-
-    def predict_table(
-        self, inputs: Any, *, interval: float | None = None, explain: bool = False, **options: Any
-    ) -> "pandas.DataFrame":
-        """The columns that `molstride predict` writes, with each row's `pred_status`.
-
-        interval: a share such as 0.9, which adds TARGET_lo and TARGET_hi.
-        explain: adds TARGET_atoms, a list of each atom's contribution.
-        """
-        import pandas
-
-        request = Request(self._predictor, interval, explain)
-        source, chunks = _run(request, inputs, options)
-        rows = [
-            (*record.cells, *added)
-            for chunk in chunks
-            for record, added in zip(chunk.records, request.cells(chunk), strict=True)
-        ]
-        index = inputs.index if isinstance(inputs, pandas.DataFrame | pandas.Series) else None
-        return pandas.DataFrame(rows, index, request.columns(source))
-
-
-def _run(request: Request, inputs: Any, options: dict) -> tuple[Source, Iterator[Predicted]]:
-    config = as_config({"data": options})
-    source = datasets.open_data([inputs] if isinstance(inputs, str) else inputs, config.data)
-    return source, stream(request, source, config.data.decimal, available_cores())
-
-
-def load_model(source: str | os.PathLike, registry: str | os.PathLike | None = None) -> Model:
-    """Open a run folder, a model file, a URL of either, or NAME@production in `registry`."""
-    return Model(open_model(source, registry))
 
 
 def predict_file(
@@ -106,7 +42,7 @@ def predict_file(
     shard: "I/N" takes every Nth record, from the Ith, which counts from 0.
     progress: is told each chunk's rows and, where that is cheap to know, about how many there are.
     """
-    config, share = as_config({} if cfg is None else cfg), Shard.parse(shard)
+    config, share = as_config(cfg), Shard.parse(shard)
     if output is not None:
         output = local_output(output, force)
     drawing = drawing or (f"{output}.html" if explain and output else None)
@@ -119,7 +55,7 @@ def predict_file(
         source = datasets.open_data(data, config.data)
     chunks = stream(request, source, config.data.decimal, datasets.workers(config), share)
 
-    expected = share.size(_expected_rows(source) or 0) or None
+    expected = share.size(expected_rows(source) or 0) or None
     counts = {"ok": 0, "warning": 0, "error": 0}
     first_error, explained, drawn = "", 0, list[Explained]()
     targets = request.predictor.targets
@@ -162,15 +98,3 @@ def _explained(request: Request, chunk: Predicted) -> list[Explained]:
 def _as_text(atoms: list[float]) -> str:
     """A JSON list."""
     return f"[{', '.join(f'{value:.4g}' for value in atoms)}]"
-
-
-def _expected_rows(source: Source) -> int | None:
-    """A count of lines, which is near enough for a progress bar. None for a pipe or packed file."""
-    end = _RECORD_ENDS.get(source.detected.get("format", ""))
-    if end is None or not os.path.isfile(source.name):
-        return None
-    with open(source.name, "rb") as file:
-        if file.peek(2).startswith(b"\x1f\x8b"):
-            return None
-        ends = sum(block.count(end) for block in iter(lambda: file.read(1 << 20), b""))
-    return max(ends - source.detected.get("header", "").startswith("line"), 0) or None

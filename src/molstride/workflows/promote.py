@@ -20,10 +20,11 @@ from molstride.data.splits import TEST
 from molstride.errors import MolstrideError, listing
 from molstride.evaluation.policies import Policy
 from molstride.evaluation.units import same_unit
+from molstride.io.redact import without_secrets
 from molstride.models.predictor import Predictor
 from molstride.registry import Decision, Registry, Version, names
 from molstride.workflows import scoring
-from molstride.workflows.compare import Contender, Trial, compare, without_secrets
+from molstride.workflows.compare import Contender, Trial, compare
 from molstride.workflows.evaluate import other_data, run_data, seen_rows
 from molstride.workflows.models import model_path
 from molstride.workflows.versions import mirror, outcome
@@ -56,7 +57,7 @@ def promote_model(
     champion: the model to beat as long as `name` has no production version.
     """
     policy = Policy(margin, tolerance)
-    trial = Trial(as_config({} if cfg is None else cfg), data, part, metric, confidence)
+    trial = Trial(as_config(cfg), data, part, metric, confidence)
     location = trial.config.registry.url
     registry = Registry(location, name)
     original = model_path(model, location)

@@ -12,6 +12,7 @@ from molstride.config.schema import Config
 from molstride.data import splits
 from molstride.data.featurisers import FEATURISERS
 from molstride.errors import listing
+from molstride.evaluation.figures import no_better_than_the_mean
 from molstride.io import remote
 from molstride.models import domain
 from molstride.store import run_folder
@@ -52,7 +53,7 @@ def save_and_test(
     }
     warn_of_leak(run.parent, test, "this run's test rows", "the test flatters the model")
     warn_of_leak(run.parent, val, "the validation rows", "the calibration is too confident")
-    if weak := scoring.no_better_than_the_mean(metrics["test"], metrics["mean_predictor"]):
+    if weak := no_better_than_the_mean(metrics):
         logger.warning("For %s, the model is no better than predicting the mean.", listing(weak))
     return metrics
 

@@ -1,6 +1,7 @@
-"""What a training run tells W&B, and under which keys."""
+"""What a training run tells its trackers, and under which keys."""
 
 import json
+import logging
 import math
 import re
 from collections.abc import Mapping
@@ -11,24 +12,26 @@ from typing import Any
 from molstride.config.schema import Config
 from molstride.data import qm9
 from molstride.data.dataset import Dataset
+from molstride.evaluation.figures import CLASSES, REGRESSION
 from molstride.profiling import TrainingStage
 from molstride.store import run_folder
-from molstride.tracking import Tracker
-from molstride.tracking.client import warning_if_not
+from molstride.tracking.tracker import reason
+from molstride.tracking.trackers import Trackers
 from molstride.training.context import Context, Hook
 from molstride.workflows import datasets
 from molstride.workflows.fitting import Part
 from molstride.workflows.models import open_model
 
-_METRICS = ("mse", "rmse", "mae", "r2", "roc_auc", "pr_auc", "accuracy", "mcc")
+logger = logging.getLogger(__name__)
+_METRICS = (*REGRESSION, *CLASSES)
 
 
-def epoch_hook(tracker: Tracker, data: Dataset) -> Hook:
+def epoch_hook(trackers: Trackers, data: Dataset) -> Hook:
     names = [target.name for target in data.targets]
     prefixes = {name: "val_" if len(names) == 1 else f"val_{name}_" for name in names}
 
     def hook(ctx: Context, stage: TrainingStage) -> None:
-        if stage is not TrainingStage.AFTER_EPOCH or not tracker.active:
+        if stage is not TrainingStage.AFTER_EPOCH or not trackers:
             return
         row = ctx.history[-1]
         by_target = {
@@ -43,24 +46,26 @@ def epoch_hook(tracker: Tracker, data: Dataset) -> Hook:
             "early_stopping/patience_counter": ctx.epoch - ctx.best_epoch,
             "early_stopping/best_val_loss": ctx.best_loss,
         }
-        tracker.log(figures, step=ctx.epoch)
+        trackers.log(figures, step=ctx.epoch)
 
     return hook
 
 
-def report(tracker: Tracker, config: Config, folder: Path, ctx: Context, test: Dataset) -> None:
+def report(trackers: Trackers, config: Config, folder: Path, ctx: Context, test: Dataset) -> None:
     """The figures and the model of a run that is complete in `folder`."""
-    if tracker.active:
-        with warning_if_not("be given the run's results"):
-            _report(tracker, config, folder, ctx, test)
+    try:
+        if trackers:
+            _report(trackers, config, folder, ctx, test)
+    except Exception as error:
+        logger.warning("The run is complete, but its results are not tracked (%s).", reason(error))
 
 
-def _report(tracker: Tracker, config: Config, folder: Path, ctx: Context, test: Dataset) -> None:
+def _report(trackers: Trackers, config: Config, folder: Path, ctx: Context, test: Dataset) -> None:
     metrics = run_folder.Run(folder).metrics
     figures = keyed("test", metrics["test"])
     # Offline, a resumed run's own count of steps starts again from zero.
-    tracker.log({"loss/test": _loss(folder, test), **figures}, step=ctx.epoch + 1)
-    tracker.describe(config, {"profile": json.loads((folder / run_folder.PROFILE).read_bytes())})
+    trackers.log({"loss/test": _loss(folder, test), **figures}, step=ctx.epoch + 1)
+    trackers.describe(config, {"profile": json.loads((folder / run_folder.PROFILE).read_bytes())})
 
     source = test.table.source.name
     is_qm9 = datasets.is_qm9(source)
@@ -75,7 +80,8 @@ def _report(tracker: Tracker, config: Config, folder: Path, ctx: Context, test: 
         f"test_{key}": figures[f"test/{key}"] for key in _METRICS if f"test/{key}" in figures
     }
     stem = re.split(r"[/\\]", source.partition("?")[0].rstrip("/\\"))[-1].partition(".")[0]
-    tracker.log_model(f"{qm9.NAME if is_qm9 else stem or 'model'}-gnn", metadata)
+    name = f"{qm9.NAME if is_qm9 else stem or 'model'}-gnn"
+    trackers.log_model(folder / run_folder.MODEL, name, metadata)
 
 
 def keyed(part: str, by_target: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:

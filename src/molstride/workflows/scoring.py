@@ -1,6 +1,6 @@
 """A saved model's predictions for a data set, and the figures made of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -32,15 +32,3 @@ def score(data: Dataset, predicted: np.ndarray) -> dict[str, Any]:
 def score_of_the_mean(predictor: Predictor, data: Dataset) -> dict[str, Any]:
     """The figures of always predicting the training rows' mean."""
     return score(data, np.tile(predictor.manifest.label_means, (len(data), 1)))
-
-
-def no_better_than_the_mean(model: Mapping[str, Any], mean: Mapping[str, Any]) -> list[str]:
-    """The targets for which `model`'s figures do not beat `mean`'s."""
-
-    def beaten(name: str) -> bool:
-        if model[name].get("roc_auc") is not None:
-            return model[name]["roc_auc"] <= 0.5
-        key = "log10_rmse" if "log10_rmse" in model[name] else "rmse"
-        return model[name].get(key) is not None and model[name][key] >= mean[name][key]
-
-    return [name for name in model if beaten(name)]

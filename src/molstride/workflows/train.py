@@ -19,7 +19,7 @@ from molstride.models.networks import find_network
 from molstride.profiling import TrainingStage
 from molstride.store import run_folder
 from molstride.store.run_folder import Run
-from molstride.tracking import Tracker, require_client
+from molstride.tracking.trackers import Trackers
 from molstride.training.context import Context, Hook
 from molstride.training.loop import fit
 from molstride.training.ranks import Ranks, restarted_by_torchrun, torchrun_ranks
@@ -52,7 +52,7 @@ def train(
     progress: a hook that only watches, and so is called in rank 0 alone.
     """
     started, hooks = time.monotonic(), list(hooks)
-    config = as_config({} if cfg is None else cfg)
+    config = as_config(cfg)
     if not all(map(callable, hooks)):
         raise MolstrideError("Each hook must be callable as hook(ctx, stage).")
     if resume and not config.training.model_dir:
@@ -63,8 +63,7 @@ def train(
     ranks = torchrun_ranks(choose_device(config.training.device))
     if ranks.rank == 0:
         run_place.check(config, force, resume)
-        if config.wandb.enable:
-            require_client()
+        Trackers(config).require()
 
     profile = RunProfile(config.training, hooks)
     with profile.stage("data"):
@@ -116,7 +115,7 @@ def _lead(
     member, module = fitting.new_network(config, run.train, run.parent)
     network = NetworkMember(module, member.featuriser, ranks.device)
     _log_plan(plan, network)
-    with Tracker(config, folder, resume=True) as tracker, further_members(plan, hooks) as the_rest:
+    with Trackers(config).following(folder) as trackers, further_members(plan, hooks) as the_rest:
         members: list[Any] = [(member, network)]
         if config.kernel.enable:
             with profile.stage("kernel"):
@@ -132,7 +131,7 @@ def _lead(
                 ranks = stack.enter_context(
                     followers(job, config.training.ranks or 1, ranks.device)
                 )
-            recorded: list[Hook] = [profile, *hooks, run_tracking.epoch_hook(tracker, run.data)]
+            recorded: list[Hook] = [profile, *hooks, run_tracking.epoch_hook(trackers, run.data)]
             ctx = fit(job, ranks, fitting.scorer(run.val), recorded, checkpoints)
             further, *of_folds = the_rest()
         if config.training.budget:
@@ -155,7 +154,7 @@ def _lead(
         write_json(folder / run_folder.METRICS, metrics)
         run_place.drop_further_states(config, folder)
         add_report(folder, checkpoints.location)
-        run_tracking.report(tracker, config, folder, ctx, run.test)
+        run_tracking.report(trackers, config, folder, ctx, run.test)
 
 
 def _follow(config: Config, run: Prepared, ranks: Ranks, hooks: Sequence[Hook]) -> Run:

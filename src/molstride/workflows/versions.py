@@ -7,20 +7,21 @@ from molstride.config.compose import as_config
 from molstride.config.schema import Config
 from molstride.errors import MolstrideError, listing
 from molstride.registry import PRODUCTION, Entry, Registry, names
+from molstride.tracking.trackers import Trackers
 
 logger = logging.getLogger(__name__)
 
 
 def list_versions(name: str | None = None, cfg: Any = None) -> dict[str, Any]:
     """The aliases and versions of `name`, or of every name, in the registry `registry.url`."""
-    location = as_config({} if cfg is None else cfg).registry.url
+    location = as_config(cfg).registry.url
     chosen = [name] if name else names(location)
     return {"models": [_summary(Registry(location, each)) for each in chosen]}
 
 
 def show_history(name: str | None, reference: str | None = None, cfg: Any = None) -> dict[str, Any]:
     """Each decision with its evidence: all of them, or those about one version or alias."""
-    registry = _open(name, as_config({} if cfg is None else cfg))
+    registry = _open(name, as_config(cfg))
     only = registry.resolve(reference) if reference else None
     entries = [e for e in registry.existing_history().entries if only in (None, e.version)]
     return _summary(registry) | {"history": [_decision(entry) for entry in entries]}
@@ -30,7 +31,7 @@ def roll_back(
     name: str | None, to: int | None = None, cfg: Any = None, reason: str = ""
 ) -> dict[str, Any]:
     """Return production to the version before, or `to` any that has been production."""
-    config = as_config({} if cfg is None else cfg)
+    config = as_config(cfg)
     registry = _open(name, config)
     entry = registry.rollback(to, reason)
     mirror(registry, entry, config)
@@ -43,21 +44,19 @@ def outcome(registry: Registry, entry: Entry) -> dict[str, Any]:
 
 
 def mirror(registry: Registry, entry: Entry, config: Config) -> None:
-    """Tell W&B where production is. The registry alone is the record."""
-    if not config.wandb.enable:
+    """Tell the trackers where production is. The registry alone is the record."""
+    if not (trackers := Trackers(config)):
         return
-    from molstride.tracking import mirror_alias
-
     mirrored, current = None, entry.version
     try:
-        # Of two promotions, the earlier may reach W&B last.
+        # Of two promotions, the earlier may reach a tracker last.
         while current != mirrored:
             metadata = {"version": current.number, "sha256": current.sha256}
             file = registry.model_path(current)
-            mirror_alias(file, registry.name, PRODUCTION, config.wandb, metadata)
+            trackers.mirror_alias(file, registry.name, PRODUCTION, metadata)
             mirrored, current = current, registry.history().production or current
     except MolstrideError as error:
-        logger.warning("Production has moved, but W&B may not show it. %s", error)
+        logger.warning("Production has moved, but a tracker may not show it. %s", error)
 
 
 def _open(name: str | None, config: Config) -> Registry:

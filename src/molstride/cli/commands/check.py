@@ -6,7 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from molstride.cli.console import print_json, print_table, printable
-from molstride.cli.options import LABELS, LEARNING, READING, Json, split_arguments, with_flags
+from molstride.cli.options import (
+    LABELS,
+    LEARNING,
+    READING,
+    Json,
+    configuration,
+    split_arguments,
+    with_flags,
+)
 from molstride.errors import MolstrideError
 
 _MOST_LISTED = 20
@@ -23,13 +31,12 @@ def check(
     flags: dict[str, Any],
 ) -> None:
     """Show what training would read, use and reject."""
-    from molstride.config.compose import compose
     from molstride.workflows.check import check_data
 
     (data,), overrides = split_arguments(arguments, ["DATA"])
     if data is not None:
         flags["training.data_path"] = data
-    config = compose(overrides, flags)[0][0]
+    config = configuration(overrides, flags)
     result = check_data(config.training.data_path, config)
     if as_json:
         print_json(result)

@@ -6,7 +6,15 @@ import typer
 
 from molstride.cli.comparison import Confidence, Metric, Part, print_comparison
 from molstride.cli.console import print_json
-from molstride.cli.options import LABELS, READING, REGISTRY, Json, split_arguments, with_flags
+from molstride.cli.options import (
+    LABELS,
+    READING,
+    REGISTRY,
+    Json,
+    configuration,
+    split_arguments,
+    with_flags,
+)
 from molstride.errors import MolstrideError
 
 
@@ -27,14 +35,13 @@ def compare(
     flags: dict[str, Any],
 ) -> None:
     """Evaluate two models on the same rows that neither has seen."""
-    from molstride.config.compose import compose
     from molstride.workflows.compare import compare_models
 
     places, overrides = split_arguments(arguments, ["CHALLENGER", "CHAMPION", "DATA"])
     challenger, champion, data = places
     if champion is None:
         raise MolstrideError("Name two models: molstride compare CHALLENGER CHAMPION [DATA].")
-    config = compose(overrides, flags)[0][0]
+    config = configuration(overrides, flags)
     result = compare_models(
         challenger, champion, data, config, part=part, metric=metric, confidence=confidence
     )

@@ -6,7 +6,15 @@ import typer
 
 from molstride.cli.console import print_json
 from molstride.cli.metrics import print_metrics
-from molstride.cli.options import LABELS, READING, REGISTRY, Json, split_arguments, with_flags
+from molstride.cli.options import (
+    LABELS,
+    READING,
+    REGISTRY,
+    Json,
+    configuration,
+    split_arguments,
+    with_flags,
+)
 from molstride.errors import MolstrideError
 
 
@@ -28,11 +36,10 @@ def evaluate(
     flags: dict[str, Any],
 ) -> None:
     """Print a model's errors on its own test rows, or on other data."""
-    from molstride.config.compose import compose
     from molstride.workflows.evaluate import evaluate_model
 
     (model, data), overrides = split_arguments(arguments, ["MODEL", "DATA"])
-    config = compose(overrides, flags)[0][0]
+    config = configuration(overrides, flags)
     model = model or config.training.model_dir
     if model is None:
         raise MolstrideError("Name the model: molstride evaluate RUN_FOLDER [DATA].")

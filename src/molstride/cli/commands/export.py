@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from molstride.cli.compression import FLAGS, Data, Output, show
-from molstride.cli.options import Force, Json, ModelArgument, with_flags
+from molstride.cli.compression import FLAGS, Data, Output, Overrides, show
+from molstride.cli.options import Force, Json, ModelArgument, configuration, with_flags
 
 
 @with_flags(*FLAGS)
 def export(
     model: ModelArgument,
     output: Output,
+    overrides: Overrides = None,
     data: Data = None,
     as_json: Json = False,
     force: Force = False,
@@ -17,6 +18,8 @@ def export(
     flags: dict[str, Any],
 ) -> None:
     """Write a model as an ONNX file, which predicts without torch."""
+    config = configuration(overrides, flags)
+
     from molstride.workflows.compress import export_model
 
-    show(export_model(model, output, data=data, cfg=flags, force=force), as_json)
+    show(export_model(model, output, data=data, cfg=config, force=force), as_json)

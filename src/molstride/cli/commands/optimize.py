@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from molstride.cli.compression import FLAGS, Data, Output, Overrides, configuration, show
-from molstride.cli.options import Force, Json, ModelArgument, with_flags
+from molstride.cli.compression import FLAGS, Data, Output, Overrides, show
+from molstride.cli.options import Force, Json, ModelArgument, configuration, with_flags
 
 
 @with_flags(*FLAGS)

@@ -1,11 +1,6 @@
 """`molstride predict`."""
 
 import logging
-import signal
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,7 +24,7 @@ def predict(
     ] = None,
     output: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="FILE", help="CSV, TSV, Parquet, xlsx or SDF."),
+        typer.Option("-o", "--out", metavar="FILE", help="Its extension picks the format."),
     ] = None,
     interval: Annotated[
         float | None,
@@ -67,7 +62,7 @@ def predict(
     if not smiles and len(inputs) != 1:
         raise MolstrideError('Give one INPUT file, "-" for stdin, or --smiles CCO ...')
     data = smiles + inputs if smiles else inputs[0]
-    with _tidy_when_terminated(), Progress("Predicting", "rows") as progress:
+    with Progress("Predicting", "rows") as progress:
         counts = predict_file(
             *(model, data, output, flags),
             interval=interval,
@@ -84,16 +79,3 @@ def predict(
         *(f"{count:,}" for count in (sum(counts.values()), *counts.values())),
         f". Written to {output}" if output else "",
     )
-
-
-@contextmanager
-def _tidy_when_terminated() -> Iterator[None]:
-    """A scheduler's SIGTERM would otherwise leave the partial file and the workers behind."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

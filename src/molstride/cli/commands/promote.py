@@ -6,7 +6,15 @@ import typer
 
 from molstride.cli.comparison import Confidence, Metric, Part, print_comparison
 from molstride.cli.console import print_json, printable
-from molstride.cli.options import LABELS, READING, REGISTRY, Json, split_arguments, with_flags
+from molstride.cli.options import (
+    LABELS,
+    READING,
+    REGISTRY,
+    Json,
+    configuration,
+    split_arguments,
+    with_flags,
+)
 from molstride.errors import MolstrideError
 
 
@@ -44,7 +52,6 @@ def promote(
     flags: dict[str, Any],
 ) -> None:
     """Add a version, and make it production if it is really better; else exit with 3."""
-    from molstride.config.compose import compose
     from molstride.workflows.promote import promote_model
 
     (model,), overrides = split_arguments(arguments, ["MODEL"])
@@ -54,7 +61,7 @@ def promote(
         model,
         name,
         data,
-        compose(overrides, flags)[0][0],
+        configuration(overrides, flags),
         champion=champion,
         margin=margin,
         tolerance=tolerance,

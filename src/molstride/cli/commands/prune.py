@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from molstride.cli.compression import FLAGS, Data, Output, Overrides, configuration, show
-from molstride.cli.options import Flag, Force, Json, ModelArgument, with_flags
+from molstride.cli.compression import FLAGS, Data, Output, Overrides, show
+from molstride.cli.options import Flag, Force, Json, ModelArgument, configuration, with_flags
 
 
 @with_flags(Flag("--amount", "pruning.amount", float, "SHARE", "In [0, 1); else 0.1."), *FLAGS)

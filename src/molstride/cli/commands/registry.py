@@ -6,7 +6,7 @@ import typer
 
 from molstride.cli.comparison import print_comparison
 from molstride.cli.console import print_json, print_table
-from molstride.cli.options import REGISTRY, Json, with_flags
+from molstride.cli.options import REGISTRY, Json, configuration, with_flags
 from molstride.errors import MolstrideError
 
 registry = typer.Typer(
@@ -32,12 +32,12 @@ def list_(name: Name = None, as_json: Json = False, *, flags: dict[str, Any]) ->
         (
             f"{model['name']}@{version['version']}",
             ", ".join(alias for alias, to in model["aliases"].items() if to == version["version"]),
-            *(version[key] for key in ("time", "bytes", "source")),
+            *(version[key] for key in ("time", "file_bytes", "source")),
         )
         for model in result["models"]
         for version in model["versions"]
     ]
-    print_table(["Version", "Aliases", "Added", "Bytes", "From"], rows)
+    print_table(["Version", "Aliases", "Added", "File (bytes)", "From"], rows)
 
 
 @registry.command()
@@ -93,12 +93,11 @@ def rollback(
     flags: dict[str, Any],
 ) -> None:
     """Return production to the version that it was before."""
-    from molstride.config.compose import compose
     from molstride.workflows.versions import roll_back
 
     if stray := [text for text in arguments or () if "=" not in text]:
         raise MolstrideError(f"Unexpected argument {stray[0]!r}. Use --name NAME and --to N.")
-    result = roll_back(name, to, compose(arguments or (), flags)[0][0], reason)
+    result = roll_back(name, to, configuration(arguments, flags), reason)
     if as_json:
         print_json(result)
     else:

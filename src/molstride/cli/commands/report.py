@@ -13,7 +13,7 @@ def report(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or URL.")],
     output: Annotated[
         str | None,
-        typer.Option("-o", "--output", metavar="FILE.html", help="Else report.html in the run."),
+        typer.Option("-o", "--out", metavar="FILE.html", help="Else report.html in the run."),
     ] = None,
     as_json: Json = False,
     force: Force = False,

@@ -32,7 +32,7 @@ class _ProgressHook(Progress):
 
 
 @with_flags(
-    Flag("--out", "training.model_dir", str, "DIR", "The run's folder or URL; else under runs/."),
+    Flag("-o --out", "training.model_dir", str, "DIR", "A folder or URL; else under runs/."),
     Flag("--epochs", "training.epochs", int, "N", "Passes over the training rows."),
     Flag("--budget", "training.budget", str, "TIME", "Finish in about this time: 90s, 2m, 1h."),
     Flag("--ensemble", "training.ensemble", int, "N", "Average N networks in one model."),

@@ -5,6 +5,5 @@ model:
   name: equivariant
 training:
   loss: l1
-  epochs: 10
-  patience: 10
+  epochs: 6
   learning_rate: 6.0e-3

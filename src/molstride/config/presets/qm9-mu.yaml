@@ -5,6 +5,6 @@ model:
   name: equivariant
 training:
   loss: l1
-  epochs: 16
-  patience: 16
+  epochs: 12
+  patience: 12
   learning_rate: 6.0e-3

@@ -5,5 +5,5 @@ model:
   name: equivariant
 training:
   loss: l1
-  epochs: 6
+  epochs: 4
   learning_rate: 6.0e-3

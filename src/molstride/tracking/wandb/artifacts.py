@@ -11,7 +11,7 @@ from molstride.config.schema import WandbConfig
 from molstride.errors import MolstrideError, listing
 from molstride.io.cache_folder import cache_folder
 from molstride.store.run_folder import MODEL
-from molstride.tracking import client
+from molstride.tracking.wandb import client
 
 logger = logging.getLogger(__name__)
 _REFERENCE = re.compile(r"(?:wandb://)?((?:[^/:]+/){1,2}[^/:]+:[^/:]+)").fullmatch
@@ -35,33 +35,6 @@ def publish(
                 run.link_artifact(logged, link, aliases=[alias])
 
     client.in_time(send)
-
-
-def mirror_alias(
-    model: Path,
-    name: str,
-    alias: str,
-    settings: WandbConfig,
-    metadata: Mapping[str, Any] | None = None,
-) -> None:
-    """Give `model` the `alias` in the artifact `name` and in `settings.registry_path`.
-
-    Does nothing unless `settings.enable`. Any failure is a warning: the registry is the record.
-    """
-    if not settings.enable:
-        return
-    with client.warning_if_not(f"mirror {name}@{alias}, and may still show the model before it"):
-        # No offline stand-in here: synced later, it could take the alias from a newer model.
-        folder = cache_folder() / "tracking"
-        folder.mkdir(parents=True, exist_ok=True)
-        options = {"project": settings.project, "name": f"{name}@{alias}", "job_type": "promote"}
-        run = client.start_run(folder, **options)
-        status = 1
-        try:
-            publish(run, model, name, alias, metadata or {}, settings.registry_path)
-            status = 0
-        finally:
-            run.finish(exit_code=status)
 
 
 def fetch_artifact(name: str) -> Path:

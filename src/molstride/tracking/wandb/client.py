@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from molstride.errors import MolstrideError, require
+from molstride.tracking import tracker
 
-logger = logging.getLogger(__name__)
 # The client's own limits are 90 s to start, and none to finish.
 _SECONDS = {"init_timeout": 20.0, "finish_timeout": 120.0}
 
@@ -62,16 +62,7 @@ def start_run(folder: Path, **options: Any) -> Any:
 
 def reason(error: BaseException) -> str:
     # The client's advice on its Python arguments is of no use to our users.
-    text = str(error).partition("Consider increasing")[0]
-    return " ".join(text.split()).rstrip(".") or type(error).__name__
-
-
-@contextmanager
-def warning_if_not(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        logger.warning("W&B could not %s (%s).", what, reason(error))
+    return tracker.reason(error).partition("Consider increasing")[0].rstrip(". ")
 
 
 def in_time(work: Callable[[], None]) -> None:
