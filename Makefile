@@ -1,9 +1,9 @@
-# Each target makes .venv, at the versions in requirements.lock, if it is missing or out of date.
+# .venv is made, at the versions in requirements.lock, whenever it is missing or out of date.
 PYTHON ?= python3
 BIN = .venv/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
-.PHONY: qm9 test lint lock
+.PHONY: qm9 test lint wheel lock
 
 qm9: .venv/.core
 	$(BIN)/molstride train qm9 $(ARGS)
@@ -16,6 +16,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+wheel:
+	PYTHON=$(PYTHON) .ci/wheel
 
 # Pins what is installed now. CUDA's packages and torch's local tag differ between machines.
 lock: .venv/.dev

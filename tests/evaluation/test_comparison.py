@@ -137,8 +137,8 @@ def test_better_means_beyond_the_margin_with_no_target_worse(rng, ratios, margin
 def test_a_tolerance_needs_a_gain_in_size_or_speed(rng, ratios, size, faster, promoted):
     errors = rng.normal(size=(200, len(ratios)))
     comparison = by_errors(errors * ratios, errors) | {
-        "challenger": {"weight_bytes": size, "ms_per_batch": 1},
-        "champion": {"weight_bytes": 100, "ms_per_batch": 2},
+        "challenger": {"weight_bytes": size, "molecules_per_s": 2},
+        "champion": {"weight_bytes": 100, "molecules_per_s": 1},
         "faster": faster,
     }
     assert Policy(tolerance=0.02).decide(comparison)[0] == promoted

@@ -13,6 +13,8 @@ import torch
 
 from molstride import profiling
 from molstride.profiling.findings import RULES
+from tests import surface
+from tests.surface import listed, signature
 
 FUNCTIONS = """
 get_global_timer()
@@ -53,7 +55,6 @@ ENUMS = {
     "DynamicsStage": "{BEFORE,AFTER}_STEP",
 }
 
-# A field is its path. `[]` is an item of a list, and `*` a name that the user chose.
 STEPS = """format_version steps avg_step_ms step_ms.{std,p50,p95,p99} total_ms outside_steps_ms
     wall_coverage bottleneck gemm_pct phases.*.{total_ms,pct,avg_ms} warmup.{steps,total_ms} """
 LAYERS = """per_layer[].{layer,fwd_ms,bwd_ms}
@@ -79,24 +80,6 @@ FINDINGS = """starved_loader dominant_layer small_operations host_syncs too_many
 PHASES_BY_INDEX = "embed h2d forward norm_lm loss grad_h2d lm_bwd norm_bwd blk_bwd embed_bwd opt"
 
 
-def listed(text):
-    """The words of a text, with braces expanded as by a shell. Brackets hold a word together."""
-
-    def expand(word):
-        if not (found := re.search(r"{(.*?)}", word)):
-            return [word]
-        options = (word.replace(found[0], part, 1) for part in found[1].split(","))
-        return [whole for option in options for whole in expand(option)]
-
-    words = re.findall(r"[^\s(]*\(.*?\)|\S+", " ".join(text.split()))
-    return {whole for word in words for whole in expand(word)}
-
-
-def signature(function):
-    parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
-
-
 def members(instance):
     """Its public methods and attributes, but for those that pydantic or Lightning supply."""
     names = {*vars(type(instance)), *vars(instance)} - {"model_config", "model_post_init"}
@@ -108,14 +91,8 @@ def members(instance):
     return found
 
 
-def fields(value, path=""):
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        return set().union(*(fields(item, f"{path}[]") for item in value))
-    if isinstance(value, dict) and value:
-        chosen = path.rpartition(".")[2] in ("phases", "modules", "ops", "stages")
-        inside = (fields(item, f"{path}.{'*' if chosen else key}") for key, item in value.items())
-        return set().union(*inside)
-    return {path[1:]}
+def fields(value):
+    return surface.fields(value, ("phases", "modules", "ops", "stages"))
 
 
 def test_the_exported_names():

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from molstride.store.model_file import ModelFile, read_model, save_model, with_prefix
+from molstride.prefixes import with_prefix
+from molstride.store.model_file import ModelFile, read_model, save_model
 
 
 def train_kernel(data, folder, /, **settings):

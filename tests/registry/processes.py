@@ -11,6 +11,9 @@ import signal
 import sys
 from pathlib import Path
 
+import numpy as np
+
+from molstride.evaluation.speed import Speed
 from molstride.registry import Decision, Registry
 from molstride.workflows import compare
 from molstride.workflows.models import open_model
@@ -76,7 +79,7 @@ def kill(registry, old, new):
 if __name__ == "__main__":
     job, registry, *models = sys.argv[1:]
     # Timing the models would take most of each process's time, and decides nothing here.
-    compare.predictor_latency = lambda *inputs: {"ms_per_batch": 1.0, "batch_size": 32}
+    compare.measure_speeds = lambda *inputs: [Speed(1.0, np.ones(8))] * 2
     assert open_model(models[0]).members
     if "://" in registry:
         import s3fs  # noqa: F401

@@ -144,6 +144,7 @@ def test_nothing_is_overwritten_without_force(cli, stored):
         ("metrics.json", lambda text: text.replace("polar", "other"), "do not fit together"),
         ("history.csv", None, "Cannot read"),
         ("profile.json", lambda text: text[:50], "damaged"),
+        ("profile.json", lambda text: text.replace('version": 1', 'version": 2'), "Upgrade"),
         ("test_predictions.csv", lambda text: text[:-20], "damaged"),
         ("test_predictions.csv", lambda text: text[: text.index("\n24,")], "damaged"),
         ("test_predictions.csv", lambda text: text.replace("amount", "mass"), "damaged"),

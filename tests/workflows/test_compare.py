@@ -1,4 +1,3 @@
-import math
 import shutil
 import uuid
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 from sklearn import metrics
 
 import molstride
+from molstride.evaluation.speed import Speed
 from molstride.io import remote
 from molstride.workflows import compare
 from tests.registry.kernels import train_kernel, variant
@@ -175,19 +175,12 @@ def test_a_network_meets_a_kernel(cli, good, toy_run):
     assert found["champion"] == pytest.approx(toy_run.metrics["test"]["y"]["rmse"], rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("ours", "faster"), [([1, 1, 1], True), ([1, 2.5, 1], False), ([1.9] * 3, False)]
-)
-def test_faster_takes_a_clear_gain_every_time(good, worse, monkeypatch, ours, faster):
-    own_mean = molstride.load_model(good)._predictor.scaling.mean[0]
-    times = iter(ours)
-
-    def latency(predictor, *inputs):
-        is_ours = math.isclose(predictor.scaling.mean[0], own_mean)
-        return {"ms_per_batch": next(times) if is_ours else 2, "batch_size": 32}
-
-    monkeypatch.setattr(compare, "predictor_latency", latency)
-    assert compare.compare_models(good, worse)["faster"] == faster
+@pytest.mark.parametrize(("rates", "faster"), [((2, 1), True), ((1, 2), False)])
+def test_faster_is_said_of_the_challenger(good, worse, monkeypatch, rates, faster):
+    speeds = [Speed(1.0, np.full(8, rate)) for rate in rates]
+    monkeypatch.setattr(compare, "measure_speeds", lambda *inputs: speeds)
+    result = compare.compare_models(good, worse)
+    assert (result["faster"], result["challenger"]["molecules_per_s"]) == (faster, rates[0])
 
 
 @pytest.mark.parametrize("server", ["s3_url", "gcs_url"])

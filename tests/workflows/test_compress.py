@@ -12,6 +12,7 @@ import pytest
 import safetensors.numpy
 
 import molstride
+from molstride.evaluation.speed import Speed
 from molstride.store.model_file import read_model, save_model
 from molstride.targets import Target
 from molstride.training.losses import label_intervals
@@ -201,11 +202,11 @@ def test_only_exact_labels_move_towards_the_teacher():
 def timed_by_size(monkeypatch):
     """Speeds that no other job on the machine can disturb, and no ONNX to wait for."""
 
-    def speeds(predictors, *rows):
-        sizes = [sum(a.size for a in p.file.member_arrays(0).values()) for p in predictors]
-        return [{"molecules_per_s": 1e9 / n, "ms_per_batch": n, "batch_size": 1} for n in sizes]
+    def speeds(models, *rows):
+        sizes = [sum(a.size for a in p.file.member_arrays(0).values()) for p, _ in models]
+        return [Speed(size, np.full(8, 1e9 / size)) for size in sizes]
 
-    monkeypatch.setattr("molstride.workflows.compression_job.predictor_latencies", speeds)
+    monkeypatch.setattr("molstride.workflows.compression_job.measure_speeds", speeds)
     monkeypatch.setitem(sys.modules, "onnxscript", None)
 
 
@@ -227,4 +228,4 @@ def test_optimize_writes_the_fastest_within_the_tolerance(
     after = cli("evaluate", "fast", "--part", "val", "--json").json["test"]["y"]
     growth = max(after[key] / toy_run.metrics["val"]["y"][key] - 1 for key in ("mae", "rmse"))
     [variant] = [variant for variant in result["variants"] if variant["name"] == chosen]
-    assert variant["error_growth"] == pytest.approx(growth, abs=1e-6) and growth <= arguments[1]
+    assert variant["change"] == pytest.approx(growth, abs=1e-6) and growth <= arguments[1]

@@ -48,7 +48,7 @@ def test_a_run_in_a_bucket_is_the_run_on_disk(cli, toy_csv, cloud, request, monk
         cli("predict", f"{place}/run", f"{place}/toy.csv").out
         == cli("predict", "here", toy_csv).out
     )
-    assert cli("check", f"{place}/toy.csv", "--json").json["source"] == f"{place}/toy.csv"
+    assert cli("check", f"{place}/toy.csv", "--json").json["data"]["name"] == f"{place}/toy.csv"
 
 
 def test_gcs_bucket_resolves_the_data_and_the_run(cli, toy_csv, gcs_url):

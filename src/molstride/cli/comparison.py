@@ -24,10 +24,10 @@ def print_comparison(result: dict[str, Any]) -> None:
         f"Left out: {rows['seen']:,} that a model has seen, {rows['rejected']:,} unusable.\n"
     )
     header = ["Target", "Error", "n", "Challenger", "Champion", "Difference", level, "Change"]
-    print_table([*header, ""], [_line(*target) for target in result["targets"].items()])
+    print_table([*header, "Verdict"], [_line(*target) for target in result["targets"].items()])
     if len(result["targets"]) > 1:
         change, (low, high) = result["overall"]["change"], result["overall"]["change_interval"]
-        print(f"Mean change {change:+.1%}, {level} {low:+.1%} to {high:+.1%}")
+        print(f"Mean change {change:+z.1%}, {level} {low:+z.1%} to {high:+z.1%}")
     areas = [
         (name, *(target["scores"][side]["roc_auc"] for side in _SIDES))
         for name, target in result["targets"].items()
@@ -37,24 +37,17 @@ def print_comparison(result: dict[str, Any]) -> None:
         print()
         print_table(["ROC AUC", "Challenger", "Champion"], areas)
     print()
+    costs = [
+        (
+            side.capitalize(),
+            *(result[side][key] for key in ("model", "file_bytes", "weight_bytes", "ms_per_batch")),
+            round(result[side]["molecules_per_s"]),
+        )
+        for side in _SIDES
+    ]
+    latency = f"Latency of {result['champion']['batch_size']} (ms)"
     print_table(
-        [
-            "",
-            "Model",
-            "File (bytes)",
-            "Weights (bytes)",
-            f"Latency of {result['champion']['batch_size']} molecules (ms)",
-        ],
-        [
-            (
-                side.capitalize(),
-                *(
-                    result[side][key]
-                    for key in ("model", "file_bytes", "weight_bytes", "ms_per_batch")
-                ),
-            )
-            for side in _SIDES
-        ],
+        ["", "Model", "File (bytes)", "Weights (bytes)", latency, "Molecules a second"], costs
     )
 
 
@@ -69,6 +62,6 @@ def _line(name: str, target: dict[str, Any]) -> tuple[Any, ...]:
         NAMES[target["metric"]],
         *(target[key] for key in ("n", *_SIDES, "difference")),
         interval,
-        "-" if target["change"] is None else f"{target['change']:+.1%}",
+        "-" if target["change"] is None else f"{target['change']:+z.1%}",
         verdict,
     )

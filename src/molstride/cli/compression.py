@@ -17,7 +17,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Overrides of the configuration."),
 ]
-FLAGS = (*REGISTRY, Flag("--labels", "data.labels", str, "FILE", "Likewise, its file of labels."))
+FLAGS = (*REGISTRY, Flag("--labels", "data.labels", str, "FILE", "Where the run's labels are now."))
 
 _SIZES = {
     "file_bytes": "File (bytes)",
@@ -41,13 +41,13 @@ def show(result: dict[str, Any], as_json: bool) -> None:
                 unit = result["units"][target] if key in ("mae", "rmse") else None
                 label = with_unit(f"{target}, {part} {NAMES[key]}", unit)
                 rows.append((label, old, after[part][target][key]))
-    latency = f"Latency of {before['batch_size']} molecules (ms)"
+    latency = f"Latency of {before['batch_size']} (ms)"
     rows.append((latency, before["ms_per_batch"], after["ms_per_batch"]))
     rates = round(before["molecules_per_s"]), round(after["molecules_per_s"])
     rows.append(("Molecules a second", *rates))
     print_table(["", "Before", "After", "Change"], [(*row, _change(*row[1:])) for row in rows])
 
-    print(f"\n{_verdict(result)} (on one thread, without featurising).")
+    print(f"\n{_verdict(result)} (on one thread, in bulk, without featurising).")
     if result["kernel"]:
         print("The fingerprint kernel is unchanged and counts in all of these figures.", end=" ")
         if result["output"].lower().endswith(".onnx"):
@@ -63,18 +63,18 @@ def _print_variants(result: dict[str, Any]) -> None:
         return "" if variant["within_tolerance"] else f"above {100 * result['tolerance']:g}%"
 
     rows = [
-        (v["name"], round(v["molecules_per_s"]), f"{v['error_growth']:+.1%}", outcome(v))
+        (v["name"], round(v["molecules_per_s"]), f"{v['change']:+z.1%}", outcome(v))
         for v in result["variants"]
     ]
-    print_table(["Variant", "Molecules a second", "Validation error", ""], rows)
+    print_table(["Variant", "Molecules a second", "Validation error", "Verdict"], rows)
     print()
 
 
 def _change(old: float, new: float) -> str:
-    return f"{new / old - 1:+.1%}" if new < 100 * old else ""
+    return f"{new / old - 1:+z.1%}" if new < 100 * old else ""
 
 
 def _verdict(result: dict[str, Any]) -> str:
     if result["faster"]:
         return f"It is {result['speedup']:.2f} times as fast"
-    return f"It is not faster: it runs at {result['speedup']:.2f} times the speed"
+    return "It is not faster, or not by more than the noise"

@@ -31,7 +31,7 @@ def print_metrics(result: dict[str, Any], heading: str) -> None:
         if rows:
             print(end=gap)
             gap = "\n"
-            print_table([heading, "n", *shown.values(), f"{shown[compared]} of the mean"], rows)
+            print_table([heading, "n", *shown.values(), f"Baseline {shown[compared]}"], rows)
 
 
 def print_members(result: dict[str, Any]) -> None:
@@ -44,8 +44,8 @@ def print_members(result: dict[str, Any]) -> None:
         key = judged_by(combined)
         each = [cell for m in members for cell in (m["val"][name][key], m["weight"][name])]
         rows.append((with_unit(name, result["units"][name]), NAMES[key], *each))
-    names = [cell for member in members for cell in (member_name(member), "weight")]
-    print_table(["Validation", "", *names], rows)
+    names = [cell for member in members for cell in (member_name(member), "Weight")]
+    print_table(["Validation", "Metric", *names], rows)
     print()
 
 

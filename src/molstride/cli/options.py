@@ -54,7 +54,13 @@ LABELS = (
     ),
     Flag("--unit", "data.units", dict, "TARGET=UNIT", "A target's unit. Repeatable."),
     Flag("--extra", "data.extras", list[str], "COLUMN", "A numeric input column. Repeatable."),
-    Flag("--relation-column", "data.relation_columns", dict, "TARGET=COLUMN", "Holds <, = or >."),
+    Flag(
+        "--relation-column",
+        "data.relation_columns",
+        dict,
+        "TARGET=COLUMN",
+        "The column that has a target's <, = or >.",
+    ),
     Flag("--labels", "data.labels", str, "FILE", "A second file with the labels."),
     Flag("--key", "data.key", str, "COLUMN", "The column that joins --labels to the structures."),
 )
@@ -62,7 +68,13 @@ LEARNING = (
     Flag("--task", "data.task", str, "TASK", "regression or classification; else detected."),
     Flag("--log", "data.log", list[str], "TARGET", "Learn this target's logarithm. Repeatable."),
     Flag("--split", "data.split", str, "HOW", "random, scaffold, time:COLUMN or group:COLUMN."),
-    Flag("--split-column", "data.split_column", str, "COLUMN", "Holds train, val and test."),
+    Flag(
+        "--split-column",
+        "data.split_column",
+        str,
+        "COLUMN",
+        "The column that says train, val or test.",
+    ),
 )
 
 

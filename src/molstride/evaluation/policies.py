@@ -50,8 +50,8 @@ def _better(comparison: Mapping[str, Any], margin: float) -> tuple[bool, str]:
         return False, f"it is clearly worse for {listing(worse)}"
     low, high = overall["change_interval"]
     found = (
-        f"the {'mean ' * (len(targets) > 1)}error changes by {overall['change']:+.1%} "
-        f"({comparison['confidence'] * 100:g}% interval {low:+.1%} to {high:+.1%})"
+        f"the {'mean ' * (len(targets) > 1)}error changes by {overall['change']:+z.1%} "
+        f"({comparison['confidence'] * 100:g}% interval {low:+z.1%} to {high:+z.1%})"
     )
     if high < -margin:
         return True, f"{found}, which is better beyond the margin of {margin * 100:g}%"
@@ -69,10 +69,12 @@ def _no_worse_and_cheaper(comparison: Mapping[str, Any], tolerance: float) -> tu
     ours, theirs = comparison["challenger"], comparison["champion"]
     gains = []
     if (saving := 1 - ours["weight_bytes"] / theirs["weight_bytes"]) >= _LEAST_SAVING:
-        gains.append(f"{saving:.0%} smaller")
+        gains.append(f"its weights are {saving:.0%} smaller")
     if comparison["faster"]:
-        gains.append(f"{theirs['ms_per_batch'] / ours['ms_per_batch']:.2f} times as fast")
+        gains.append(
+            f"it is {ours['molecules_per_s'] / theirs['molecules_per_s']:.2f} times as fast"
+        )
     within = f"its error is within the tolerance of {tolerance * 100:g}%"
     if gains:
-        return True, f"{within}, and it is {' and '.join(gains)}"
+        return True, f"{within}, and {' and '.join(gains)}"
     return False, f"{within}, but it is neither clearly faster nor clearly smaller"

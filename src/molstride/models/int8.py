@@ -54,6 +54,11 @@ class Int8Linear(nn.Module):
 
 def linear_layers(model: nn.Module) -> dict[str, Any]:
     """By name: PyTorch's, PyG's own (which is no `nn.Linear`), and those in INT8 already."""
+    if not isinstance(model, nn.Module):
+        raise MolstrideError(
+            f"This takes an nn.Module, not a {type(model).__name__}. "
+            "For a saved model, run `molstride prune` or `molstride quantize`."
+        )
     layers = {name: layer for name, layer in model.named_modules() if _linear_class(layer)}
     for name, layer in layers.items():
         if nn.parameter.is_lazy(layer.weight):

@@ -88,7 +88,7 @@ def _tiles(run: Finished) -> list[tuple[str, str]]:
         other, other_name = rest[0 if target.task == "classification" else 1]
         tiles = [
             (f"Test {name}", figure(ours[key])),
-            (f"{name} of the mean", figure(means[key])),
+            (f"Baseline {name}", figure(means[key])),
             (f"Test {other_name}", figure(ours[other])),
         ]
     return [

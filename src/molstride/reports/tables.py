@@ -33,7 +33,7 @@ def test_tables(metrics: dict[str, Any], targets: Sequence[Target]) -> list[Tabl
         columns = [("test", "n", "Labels")]
         for key, name in kind.items():
             columns += [("test", key, name)]
-            columns += [("mean_predictor", key, "of the mean")] * (key not in _NO_BASELINE)
+            columns += [("mean_predictor", key, "Baseline")] * (key not in _NO_BASELINE)
         rows = [
             [
                 with_unit(target.name, target.unit),
@@ -61,7 +61,7 @@ def members_table(metrics: dict[str, Any], targets: Sequence[Target]) -> Table:
                 together,
             ]
         )
-    names = [cell for member in members for cell in (member_name(member), "weight")]
+    names = [cell for member in members for cell in (member_name(member), "Weight")]
     return ["Target", "Metric", *names, "Together"], rows
 
 

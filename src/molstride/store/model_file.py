@@ -19,7 +19,7 @@ from molstride.store.encodings import decode
 from molstride.store.manifest import FORMAT_VERSION, Manifest
 
 _METADATA_KEY = "molstride"
-_REMEDY = "Use the model.safetensors of a run folder, or copy the file again."
+_REMEDY = "Name a run folder or a model file, before any data; or copy the file again."
 # The sorted structure keys of the training and validation rows.
 SEEN = ("rows.train_keys", "rows.val_keys")
 # For each row of the run's data, its part of the split, or -1 if it was rejected.
@@ -107,7 +107,7 @@ def _read(path: str | Path) -> tuple[str, dict[str, np.ndarray]]:
         content = other.read() if other.peek(1).startswith(b"\x08") else b""
     if onnx_file.is_sealed(content):
         return onnx_file.unpack(content)
-    raise MolstrideError(f"{path} is cut short, or not a molstride model. {_REMEDY}")
+    raise MolstrideError(f"{path} is not a molstride model, or is cut short. {_REMEDY}")
 
 
 def checksum(document: dict, arrays: Mapping[str, np.ndarray]) -> str:

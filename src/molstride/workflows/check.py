@@ -44,7 +44,7 @@ def check_data(data: Any, cfg: Any = None) -> dict[str, Any]:
     compounds = np.array([not (r.problem and why_no_compound(r.structure)) for r in table.records])
     gaps = np.isnan(table.values[compounds]).sum(axis=0).tolist()
     return {
-        "source": table.source.name,
+        "data": {"name": table.source.name},
         "detected": dict(table.source.detected),
         "rows": dataset.counts(),
         "targets": {t.name: _describe(dataset, i, gaps[i]) for i, t in enumerate(table.targets)},

@@ -14,7 +14,7 @@ from molstride.config.schema import Config
 from molstride.data.dataset import Dataset, digest
 from molstride.errors import MolstrideError, listing
 from molstride.evaluation.comparison import FEWEST_COMPOUNDS, check_settings, compare_errors
-from molstride.evaluation.latency import predictor_latency
+from molstride.evaluation.speed import measure_speeds
 from molstride.evaluation.units import same_unit
 from molstride.io.redact import without_secrets
 from molstride.models.predictor import Predictor
@@ -23,9 +23,6 @@ from molstride.workflows.models import model_path, open_model
 from molstride.workflows.pairing import Entrant
 
 logger = logging.getLogger(__name__)
-# "Faster" takes this saving in each of this many timings, so that noise cannot promote a model.
-_LEAST_TIME_SAVED = 0.1
-_TIMINGS = 3
 
 
 @dataclass(frozen=True)
@@ -110,14 +107,14 @@ def compare(challenger: Contender, champion: Contender, trial: Trial) -> dict[st
         logger.warning("Too few rows remain for an interval: %s.", shortage)
     _warn_of_a_lost_champion(errors["targets"])
 
-    speeds, faster = _speeds(pair, rows, extras)
+    timed = [(entrant.predictor, entrant.extras(rows, extras)) for entrant in pair]
+    speeds = measure_speeds(timed, rows.features, rows.rows)
     described = [
         {
             "model": model.name,
             "file_bytes": model.predictor.file.file_bytes,
             "weight_bytes": model.predictor.file.weight_bytes,
-            "ms_per_batch": speed["ms_per_batch"],
-            "batch_size": speed["batch_size"],
+            **speed.figures(),
             "units": {t.name: entrant.stated_unit(index) for index, t in enumerate(targets)},
         }
         for model, entrant, speed in zip((challenger, champion), pair, speeds, strict=True)
@@ -125,7 +122,7 @@ def compare(challenger: Contender, champion: Contender, trial: Trial) -> dict[st
     return {
         "challenger": described[0],
         "champion": described[1],
-        "faster": faster,
+        "faster": speeds[0].faster_than(speeds[1]),
         "data": {
             "name": without_secrets(rows.table.source.name),
             "digest": digest(rows.table),
@@ -172,19 +169,3 @@ def _warn_of_a_lost_champion(targets: Mapping[str, Any]) -> None:
             "something else than it learnt, or in another unit, this comparison is void.",
             listing(lost),
         )
-
-
-def _speeds(
-    pair: Sequence[Entrant], rows: Dataset, extras: Sequence[str]
-) -> tuple[list[dict[str, float]], bool]:
-    """Each model's best timing, and whether the challenger is clearly the faster."""
-    timings: list[list[dict[str, float]]] = [[], []]
-    for turn in range(_TIMINGS):
-        for at in (0, 1) if turn % 2 else (1, 0):
-            inputs = rows.features, rows.rows, pair[at].extras(rows, extras)
-            timings[at].append(predictor_latency(pair[at].predictor, *inputs))
-        ours, theirs = ([timing["ms_per_batch"] for timing in each] for each in timings)
-        faster = max(ours) <= (1 - _LEAST_TIME_SAVED) * min(theirs)
-        if not faster:
-            break
-    return [min(each, key=lambda timing: timing["ms_per_batch"]) for each in timings], faster

@@ -17,7 +17,7 @@ from molstride.data.dataset import Dataset
 from molstride.data.splits import PARTS
 from molstride.errors import MolstrideError
 from molstride.evaluation.growth import Errors, errors
-from molstride.evaluation.latency import predictor_latencies
+from molstride.evaluation.speed import Speed, measure_speeds
 from molstride.io.atomic import atomic_path
 from molstride.models.predictor import Predictor
 from molstride.store.model_file import ModelFile, is_onnx_name, serialise
@@ -28,8 +28,6 @@ from molstride.workflows.models import open_model
 from molstride.workflows.outputs import local_output
 
 logger = logging.getLogger(__name__)
-# Two timings of one model can differ by nearly this much.
-CLEARLY_FASTER = 1.05
 
 
 @dataclass(frozen=True)
@@ -79,9 +77,11 @@ class Job:
         predicted = scoring.predictions(predictor, rows)
         return errors(rows.targets, rows.values, rows.relations, predicted)
 
-    def speeds(self, predictors: list[Predictor]) -> list[dict[str, float]]:
+    def speeds(self, predictors: list[Predictor]) -> list[Speed]:
         sample = self.sample
-        return predictor_latencies(predictors, sample.features, sample.rows, sample.extras)
+        return measure_speeds(
+            [(p, sample.extras) for p in predictors], sample.features, sample.rows
+        )
 
     def finish(self, file: ModelFile, step: dict[str, Any]) -> dict[str, Any]:
         """Write `file`, with `step` added to its history, and compare it as read back."""
@@ -98,8 +98,9 @@ class Job:
             partial.write_bytes(serialise(file, as_onnx=is_onnx_name(self.output)))
             pair = [self.parent, open_model(partial)]
             speeds = self.speeds(pair)
-            before, after = (self._figures(p) | s for p, s in zip(pair, speeds, strict=True))
-        speedup = after["molecules_per_s"] / before["molecules_per_s"]
+            before, after = (
+                self._figures(p) | s.figures() for p, s in zip(pair, speeds, strict=True)
+            )
         return {
             "output": str(self.output),
             "units": {target.name: target.unit for target in self.parent.targets},
@@ -107,8 +108,8 @@ class Job:
             "kernel": len(networks_of(file)) < len(file.manifest.members),
             "before": before,
             "after": after,
-            "speedup": speedup,
-            "faster": speedup >= CLEARLY_FASTER,
+            "speedup": after["molecules_per_s"] / before["molecules_per_s"],
+            "faster": speeds[1].faster_than(speeds[0]),
         }
 
     def _figures(self, predictor: Predictor) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from molstride.data.dataset import Dataset, digest
 from molstride.data.splits import PARTS
 from molstride.data.structures import element_symbols
 from molstride.errors import MolstrideError, suggest
+from molstride.io.redact import without_secrets
 from molstride.models.predictor import Predictor
 from molstride.store.model_file import SEEN, SPLIT
 from molstride.workflows import datasets, scoring
@@ -52,6 +53,10 @@ def evaluate_model(
     if np.isnan(rows.exact).all():
         logger.warning("These rows have only bounds, which the metrics leave out.")
     return {
+        "data": {
+            "name": without_secrets(whole.table.source.name),
+            "part": None if is_other else part or "test",
+        },
         "rows": whole.counts(),
         "units": {target.name: target.unit for target in predictor.targets},
         "test": scoring.score(rows, scoring.predictions(predictor, rows)),

@@ -37,7 +37,9 @@ def model_path(source: str | os.PathLike, registry: str | os.PathLike | None = N
 
             opened = Registry(registry, reference[1])
             return opened.model_path(opened.resolve(reference[2]))
-        raise MolstrideError(f"There is no model at {path}. Name a run folder or a model file.")
+        raise MolstrideError(
+            f"There is no model at {path}. Name a run folder, a model file, or NAME@production."
+        )
     if path.is_dir() and not os.path.exists(path / run_folder.MODEL):
         raise _no_run(path)
     return path / run_folder.MODEL if path.is_dir() else path

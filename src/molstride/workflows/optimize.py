@@ -15,7 +15,7 @@ from molstride.evaluation.growth import largest_growth
 from molstride.models.predictor import Predictor
 from molstride.store.model_file import ModelFile
 from molstride.workflows.combining import recalibrated
-from molstride.workflows.compression_job import CLEARLY_FASTER, Job
+from molstride.workflows.compression_job import Job
 from molstride.workflows.finetune import epochs_of_the_run, finetune
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def optimize_model(
     allowed = tolerance + 1e-5
     variants = _variants(job, allowed, finetune_epochs)
 
-    speeds = [s["molecules_per_s"] for s in job.speeds([v.predictor for v in variants])]
+    speeds = job.speeds([variant.predictor for variant in variants])
     usable = [
         at
         for at, variant in enumerate(variants)
@@ -67,8 +67,8 @@ def optimize_model(
     if not usable:
         raise MolstrideError("No exported variant is within the tolerance. Raise --tolerance.")
     # Of variants that are equally fast, the first has been changed least.
-    fastest = max(speeds[at] for at in usable)
-    chosen = variants[next(at for at in usable if speeds[at] * CLEARLY_FASTER > fastest)]
+    fastest = max((speeds[at] for at in usable), key=lambda speed: speed.molecules_per_s)
+    chosen = variants[next(at for at in usable if not fastest.faster_than(speeds[at]))]
     step = {"command": "optimize", "tolerance": tolerance, "variant": chosen.name}
     return job.finish(chosen.predictor.file, step) | {
         "tolerance": tolerance,
@@ -76,14 +76,22 @@ def optimize_model(
         "variants": [
             {
                 "name": variant.name,
-                "error_growth": variant.growth,
+                **_form(variant.predictor),
+                "change": variant.growth,
                 "within_tolerance": variant.growth <= allowed,
-                "molecules_per_s": speed,
+                "molecules_per_s": speed.molecules_per_s,
                 "weight_bytes": variant.predictor.file.weight_bytes,
             }
             for variant, speed in zip(variants, speeds, strict=True)
         ],
     }
+
+
+def _form(predictor: Predictor) -> dict[str, Any]:
+    """What a variant's name says in words. An ensemble's networks are alike."""
+    member = predictor.manifest.members[predictor.first_network()]
+    size = {key: member.config.get(key) for key in ("hidden_dim", "num_layers")}
+    return {"runtime": member.runtime, "int8": member.compression.int8, **size}
 
 
 def _variants(job: Job, allowed: float, epochs: int) -> list[_Variant]:
@@ -98,7 +106,7 @@ def _variants(job: Job, allowed: float, epochs: int) -> list[_Variant]:
     def within_tolerance(name: str, file: ModelFile) -> bool:
         predictor = Predictor(recalibrated(file, job.parts["val"]))
         growth = largest_growth(before, job.errors(predictor))
-        logger.info("Tried %s: validation error %+.1f%%", name, 100 * growth)
+        logger.info("Tried %s: validation error %s", name, f"{growth:+z.1%}")
         variants.append(_Variant(name, predictor, growth))
         return growth <= allowed
 

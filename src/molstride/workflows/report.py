@@ -22,12 +22,13 @@ def report(run: str, output: str | None = None, *, force: bool = False) -> dict[
     if os.path.isfile(location) or not remote.exists(remote.join(location, run_folder.METRICS)):
         raise MolstrideError(
             f"{run} is not the folder of a finished run: it has no {run_folder.METRICS}. "
-            "Name the folder that `train` saved in, or finish its run with --resume."
+            "Name the folder that `train` saved in, as a model alone is not enough; "
+            "or finish its run with --resume."
         )
     own = Path(run_folder.REPORT) if is_url else Path(location, run_folder.REPORT)
     if not (output or is_url or force) and own.is_file():
         logger.info("The run has its report already. To make it again, add --force.")
-        return {"run": run, "report": str(own), "written": False}
+        return {"run": run, "output": str(own), "written": False}
 
     def find(name: str) -> Path:
         return remote.fetch(remote.join(run, name)) if is_url else Path(location, name)
@@ -40,7 +41,7 @@ def report(run: str, output: str | None = None, *, force: bool = False) -> dict[
             f"The files in {run} do not fit together ({error!r}). "
             "Put back those that the run wrote, or train again."
         ) from error
-    return {"run": run, "report": str(path), "written": True}
+    return {"run": run, "output": str(path), "written": True}
 
 
 def add_report(folder: Path, location: str) -> None:

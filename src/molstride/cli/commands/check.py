@@ -43,11 +43,13 @@ def check(
     else:
         _print(result)
     if not result["rows"]["used"]:
-        raise MolstrideError(f"No row of {result['source']} can be used. Mend the rows listed.")
+        raise MolstrideError(
+            f"No row of {result['data']['name']} can be used. Mend the rows listed."
+        )
 
 
 def _print(result: dict[str, Any]) -> None:
-    facts = {"file": result["source"], **result["detected"]}
+    facts = {"file": result["data"]["name"], **result["detected"]}
     facts["rows"] = ", ".join(f"{count:,} {name}" for name, count in result["rows"].items())
     if result["extras"]:
         facts["extra inputs"] = ", ".join(result["extras"])
@@ -64,19 +66,19 @@ def _print(result: dict[str, Any]) -> None:
     print()
     figures = ("n", "bounds", "missing", "min", "mean", "max")
     print_table(
-        ["Target", "task", "unit", *figures],
+        ["Target", "Task", "Unit", "n", *map(str.capitalize, figures[1:])],
         [
             (name, target["task"], target["unit"] or "", *(target[key] for key in figures))
             for name, target in result["targets"].items()
         ],
     )
     rejected = [(p["line"], _short(p["text"]), p["reason"]) for p in result["rejected"]]
-    _print_some(["Line", "text", "why it is left out"], rejected)
+    _print_some(["Line", "Text", "Why it is left out"], rejected)
     conflicts = [
         (c["target"], *(_short(", ".join(map(str, c[key]))) for key in ("lines", "labels")))
         for c in result["conflicts"]
     ]
-    _print_some(["Conflict in", "lines", "labels"], conflicts)
+    _print_some(["Conflict in", "Lines", "Labels"], conflicts)
     for note in result["notes"]:
         print(f"\nNote: {printable(note)}")
 

@@ -24,7 +24,7 @@ def evaluate(
         list[str] | None,
         typer.Argument(
             metavar="[MODEL [DATA]] [KEY=VALUE]...",
-            help="A run folder or model file; labelled data, else the run's test rows; overrides.",
+            help="A model; labelled data, else the run's test rows; overrides.",
         ),
     ] = None,
     part: Annotated[
@@ -50,4 +50,4 @@ def evaluate(
     if as_json:
         print_json(result)
     else:
-        print_metrics(result, (part or ("test" if data is None else "target")).capitalize())
+        print_metrics(result, (result["data"]["part"] or "target").capitalize())

@@ -1,7 +1,7 @@
 """`molstride predict`."""
 
 import logging
-from pathlib import Path
+import os
 from typing import Annotated, Any
 
 import typer
@@ -55,12 +55,14 @@ def predict(
     from molstride.workflows.predict import predict_file
 
     inputs = inputs or []
-    if smiles and any(text == "-" or ("." in text and Path(text).is_file()) for text in inputs):
+    if smiles and any(text == "-" or ("." in text and os.path.isfile(text)) for text in inputs):
         raise MolstrideError("Give either INPUT or --smiles, not both.")
     if smiles and len(smiles) > 1 and inputs:
         raise MolstrideError("Give --smiles once before all structures, or once before each.")
     if not smiles and len(inputs) != 1:
         raise MolstrideError('Give one INPUT file, "-" for stdin, or --smiles CCO ...')
+    if not smiles and _names_no_file(inputs[0]):
+        raise MolstrideError(f"There is no file {inputs[0]!r}. For a SMILES, put --smiles first.")
     data = smiles + inputs if smiles else inputs[0]
     with Progress("Predicting", "rows") as progress:
         counts = predict_file(
@@ -75,7 +77,11 @@ def predict(
             progress=progress.advance,
         )
     logger.info(
-        "%s rows: %s ok, %s with a warning, %s with an error%s",
+        "%s row(s): %s ok, %s with a warning, %s with an error%s",
         *(f"{count:,}" for count in (sum(counts.values()), *counts.values())),
         f". Written to {output}" if output else "",
     )
+
+
+def _names_no_file(text: str) -> bool:
+    return not (set(text) & set("./:") or text.lower() in ("-", "qm9") or os.path.exists(text))

@@ -116,5 +116,5 @@ def _print_rows(heading: str, rows: list[tuple[str, dict[str, Any]]]) -> None:
         change = None if row["change"] is None else f"{row['change']:+7.1%}"
         return [row["before_ms"], row["after_ms"], row["noise_ms"], change, row["verdict"]]
 
-    header = [heading, "Before, ms", "After, ms", "Noise, ms", "Change", "Verdict"]
+    header = [heading, "Before (ms)", "After (ms)", "Noise (ms)", "Change", "Verdict"]
     print_table(header, [[name, *cells(row)] for name, row in rows])

@@ -25,12 +25,14 @@ def _option(flag: str, metavar: str, text: str) -> Any:
 @with_flags(*REGISTRY, *LABELS, *READING)
 def promote(
     arguments: Annotated[
-        list[str], typer.Argument(metavar="MODEL [KEY=VALUE]...", help="The challenger; overrides.")
+        list[str],
+        typer.Argument(
+            metavar="MODEL [DATA] [KEY=VALUE]...",
+            help="The challenger; labelled data, else its test rows; overrides.",
+        ),
     ],
     name: Annotated[str, _option("--name", "NAME", "The model's name in the registry.")],
-    data: Annotated[
-        str | None, _option("--data", "DATA", "Labelled data; else the challenger's test rows.")
-    ] = None,
+    data: Annotated[str | None, _option("--data", "DATA", "The same as the argument DATA.")] = None,
     margin: Annotated[
         float | None,
         _option("--margin", "SHARE", "The error must fall by more than this. [default: 0.01]"),
@@ -54,13 +56,15 @@ def promote(
     """Add a version, and make it production if it is really better; else exit with 3."""
     from molstride.workflows.promote import promote_model
 
-    (model,), overrides = split_arguments(arguments, ["MODEL"])
+    (model, rows), overrides = split_arguments(arguments, ["MODEL", "DATA"])
+    if rows and data:
+        raise MolstrideError("Give either DATA or --data, not both.")
     if model is None:
         raise MolstrideError("Name the model: molstride promote MODEL --name NAME.")
     result = promote_model(
         model,
         name,
-        data,
+        rows or data,
         configuration(overrides, flags),
         champion=champion,
         margin=margin,

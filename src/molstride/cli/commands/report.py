@@ -27,4 +27,4 @@ def report(
     if as_json:
         print_json(result)
     else:
-        print(printable(result["report"]))
+        print(printable(result["output"]))
