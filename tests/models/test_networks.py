@@ -12,7 +12,7 @@ from molstride.batch import make_batch
 from molstride.data.featurisers import FEATURISERS, featurise
 from molstride.data.records import Structure
 from molstride.models.neighbours import Neighbours
-from molstride.models.networks import find_network
+from molstride.models.networks import NETWORKS, find_network
 from molstride.store.manifest import Shape
 
 SMILES = [
@@ -38,7 +38,7 @@ def build(name, per_atom=(False, True)):
     return module, lambda smiles: module(batch_of(smiles, featuriser))
 
 
-@pytest.fixture(scope="module", params=["gine", "graphconv", "equivariant"])
+@pytest.fixture(scope="module", params=list(NETWORKS))
 def network(request):
     return build(request.param)
 

@@ -11,6 +11,7 @@ import typer
 
 from molstride.cli import commands
 from molstride.cli.console import start_logging
+from molstride.cli.options import Command
 from molstride.errors import MolstrideError
 from molstride.io.process import tune_process
 
@@ -27,7 +28,7 @@ for module in pkgutil.iter_modules(commands.__path__):
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=module.name)
     else:
-        app.command()(command)
+        app.command(cls=Command)(command)
 
 
 def _show_version(asked: bool) -> None:

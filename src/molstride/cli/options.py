@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from molstride.errors import MolstrideError
 
@@ -23,6 +24,14 @@ ModelArgument = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 Force = Annotated[bool, typer.Option("--force", help="Allow overwriting.")]
+
+
+class Command(TyperCommand):
+    """Its usage line has the arguments as they are written here. Typer would bracket them again."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [p for p in self.params if p.param_type_name == "argument"]
+        return ["[OPTIONS]", *(str(p.metavar or p.name).upper() for p in arguments)]
 
 
 @dataclass(frozen=True)

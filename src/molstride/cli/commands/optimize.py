@@ -26,7 +26,7 @@ def optimize(
     *,
     flags: dict[str, Any],
 ) -> None:
-    """Write the fastest variant of a model that stays within a tolerance."""
+    """Write a model's fastest variant within a tolerance."""
     config = configuration(overrides, flags)
 
     from molstride.workflows.optimize import optimize_model

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from molstride.cli.console import leads, print_json, print_table
-from molstride.cli.options import Force, Json, with_flags
+from molstride.cli.options import Command, Force, Json, with_flags
 
 profile = typer.Typer(
     help="Find where a PyTorch script's time goes, and compare profiles.", no_args_is_help=True
@@ -18,7 +18,7 @@ _NOT_THE_USERS = {"GOMP_SPINCOUNT"} - os.environ.keys()
 _MODULES_SHOWN = 15
 
 
-@profile.command(context_settings={"allow_interspersed_args": False})
+@profile.command(cls=Command, context_settings={"allow_interspersed_args": False})
 @with_flags()
 def run(
     command: Annotated[
@@ -62,7 +62,7 @@ def run(
     raise typer.Exit(result.status)
 
 
-@profile.command()
+@profile.command(cls=Command)
 @with_flags()
 def diff(
     before: Annotated[str, typer.Argument(help="A profile.json, or a folder that holds one.")],

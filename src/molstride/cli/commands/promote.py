@@ -53,7 +53,10 @@ def promote(
     *,
     flags: dict[str, Any],
 ) -> None:
-    """Add a version, and make it production if it is really better; else exit with 3."""
+    """Put a model into production if it is really better.
+
+    Else the exit status is 3. Either way, it is kept as a version.
+    """
     from molstride.workflows.promote import promote_model
 
     (model, rows), overrides = split_arguments(arguments, ["MODEL", "DATA"])

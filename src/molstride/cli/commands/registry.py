@@ -6,7 +6,7 @@ import typer
 
 from molstride.cli.comparison import print_comparison
 from molstride.cli.console import print_json, print_table
-from molstride.cli.options import REGISTRY, Json, configuration, with_flags
+from molstride.cli.options import REGISTRY, Command, Json, configuration, with_flags
 from molstride.errors import MolstrideError
 
 registry = typer.Typer(
@@ -18,7 +18,7 @@ Name = Annotated[
 ]
 
 
-@registry.command("list")
+@registry.command("list", cls=Command)
 @with_flags(*REGISTRY)
 def list_(name: Name = None, as_json: Json = False, *, flags: dict[str, Any]) -> None:
     """List the versions and aliases of one name, or of all."""
@@ -40,7 +40,7 @@ def list_(name: Name = None, as_json: Json = False, *, flags: dict[str, Any]) ->
     print_table(["Version", "Aliases", "Added", "File (bytes)", "From"], rows)
 
 
-@registry.command()
+@registry.command(cls=Command)
 @with_flags(*REGISTRY)
 def show(
     name: Name = None,
@@ -76,7 +76,7 @@ def show(
             print_table(["Target", *keys], [[n, *map(s.get, keys)] for n, s in scores.items()])
 
 
-@registry.command()
+@registry.command(cls=Command)
 @with_flags(*REGISTRY)
 def rollback(
     arguments: Annotated[

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from molstride.config.schema import WandbConfig
 from molstride.errors import MolstrideError, listing
 from molstride.io.cache_folder import cache_folder
 from molstride.store.run_folder import MODEL

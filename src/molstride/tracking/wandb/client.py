@@ -1,11 +1,9 @@
 """The W&B client, kept from prompting, from waiting for ever and from writing to stdout."""
 
-import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
