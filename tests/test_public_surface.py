@@ -5,7 +5,9 @@ The profiling toolkit's names and fields are in profiling/test_public_surface.py
 
 import re
 import sys
+from operator import attrgetter
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 import pytest
@@ -13,10 +15,12 @@ import typer
 
 import molstride
 from molstride.cli.app import app
+from molstride.compression import quantizing
 from molstride.config.compose import as_config, keys
+from molstride.data.splits import parse_method
 from molstride.models.networks import find_network
 from molstride.profiling import TrainingStage
-from molstride.store.manifest import Shape
+from molstride.store.manifest import Readout, Shape
 from tests import surface
 from tests.surface import listed, signature
 
@@ -79,6 +83,20 @@ COMMANDS = {
     "profile run": "-o --out --steps --force --json",
     "profile diff": "--fail-above --json",
 }
+ARGUMENTS = {
+    "check": "DATA [KEY=VALUE]...",
+    "train": "[DATA] [KEY=VALUE]...",
+    "evaluate": "[MODEL [DATA]] [KEY=VALUE]...",
+    "predict": "MODEL [INPUT]",
+    "report": "RUN",
+    **dict.fromkeys(("prune", "quantize", "export", "optimize"), "MODEL [KEY=VALUE]..."),
+    "compare": "CHALLENGER CHAMPION [DATA] [KEY=VALUE]...",
+    "promote": "MODEL [DATA] [KEY=VALUE]...",
+    **dict.fromkeys(("registry list", "registry show"), ""),
+    "registry rollback": "[KEY=VALUE]...",
+    "profile run": "SCRIPT [ARGS]...",
+    "profile diff": "BEFORE AFTER",
+}
 
 KEYS = """seed preset registry.url pruning.amount kernel.{enable,max_rows}
     model.{name,num_node_features} wandb.{enable,project,name,log_artifacts,registry_path}
@@ -88,6 +106,16 @@ KEYS = """seed preset registry.url pruning.amount kernel.{enable,max_rows}
     training.{ensemble,folds,epochs,steps,budget,batch_size,learning_rate,weight_decay,patience}
     training.{optimizer,schedule,loss,scale_targets,num_workers,threads,ranks,device,precision}
     training.{max_atoms,checkpoint_seconds,profile,profiler_run_dir}"""
+# The defaults that decide what a run means. The others only tune it, and may change.
+DEFAULTS = """seed=42 data.split=random training.{data_path=qm9,train_ratio=0.8,val_ratio=0.1}
+    training.{ensemble=1,profile=False} pruning.amount=0.1 model.name=gine
+    wandb.{enable=False,project=molstride,log_artifacts=True}"""
+CHOICES = """data.task={regression,classification} data.decimal={point,comma}
+    training.optimizer={muon,adam} training.schedule={decay,constant}
+    training.loss={smooth_l1,l1,mse} training.precision={float32,bfloat16}"""
+SPLITS = "random scaffold time:COLUMN group:COLUMN"
+READOUTS = "pool sum dipole extent"
+SCHEMES = "torchao_int8_weight_only torch_ao_dynamic"
 NETWORKS = {
     "gine": "hidden_dim num_layers dropout",
     "graphconv": "hidden_dim num_layers dropout",
@@ -105,7 +133,7 @@ COMPRESSED = (
     SPLIT
     + "output units.* kernel speedup faster "
     + ("{before,after}.{" + SPEED + ",linear_weights,zero_weights} ")
-    + "{before,after}.{val,test}.*.{mae,rmse,log10_mae,log10_rmse,1-roc_auc,brier} "
+    + "{before,after}.{val,test}.*.{mae,rmse,log10_mae,log10_rmse,one_minus_roc_auc,brier} "
 )
 COMPARED = (
     ROWS
@@ -204,7 +232,7 @@ def test_what_the_functions_hand_out(toy_csv, tmp_path):
     )
 
 
-def test_the_commands_and_their_flags():
+def test_the_commands_and_their_flags(cli):
     def commands(group, prefix=""):
         for name, command in group.commands.items():
             if hasattr(command, "commands"):
@@ -222,10 +250,19 @@ def test_the_commands_and_their_flags():
 
     found = {name: flags(command) for name, command in commands(typer.main.get_command(app))}
     assert found == {name: listed(f"{text} --threads") for name, text in COMMANDS.items()}
+    for name, arguments in ARGUMENTS.items():
+        usage = cli(*name.split(), "--help").out.partition("\n\n")[0]
+        assert usage.split() == f"Usage: molstride {name} [OPTIONS] {arguments}".split()
 
 
 def test_the_configuration():
     assert set(keys()) == listed(KEYS)
+    for key, value in (setting.split("=") for setting in listed(DEFAULTS)):
+        assert str(attrgetter(key)(as_config({}))) == value
+    for key, value in (setting.split("=") for setting in listed(CHOICES)):
+        assert attrgetter(key)(as_config({key: value})) == value
+    assert all(map(parse_method, listed(SPLITS)))
+    assert set(get_args(Readout)) == listed(READOUTS) and set(quantizing.SCHEMES) == listed(SCHEMES)
     for name, own in NETWORKS.items():
         assert set(find_network(name).complete({})) == listed(own)
     for preset in listed(PRESETS):
@@ -250,6 +287,24 @@ def test_what_each_command_prints_as_json(cli, toy_csv, monkeypatch):
         free = (*BY_TARGET, "each[]", *["scores"] * ("scores" in printed.get("evidence", ())))
         assert surface.fields(printed, free) == listed(expected), command
         assert [key for key in printed if f"`{key}" not in manual] == [], command
+
+    grid = [
+        "train",
+        "data.csv",
+        "--target",
+        "y",
+        "--config",
+        "small.yaml",
+        "--multirun",
+        "seed=1,2",
+        "--json",
+    ]
+    assert [run["overrides"] for run in cli(*grid).json["runs"]] == [["seed=1"], ["seed=2"]]
+    assert surface.fields(cli(*grid, "--cfg").json["runs"][0]) >= listed(KEYS)
+    assert set(pd.read_csv("run/fold_predictions.csv")) == listed(
+        "line text fold {y,amount,active}{,_pred}"
+    )
+    assert set(pd.read_csv("run/history.csv")) > listed("val_{y_mae,active_roc_auc}")
 
 
 @pytest.mark.parametrize("name", COLUMNS)

@@ -14,7 +14,7 @@ def test_errors_leave_out_bounds_and_missing_labels():
     found = errors(targets, values, relations, predicted)
     assert found["y"] == pytest.approx({"mae": 3.5, "rmse": 12.5**0.5})
     pair = [0, 1, 1], [0.5, 0.9, 0.2]
-    expected = {"1-roc_auc": 1 - roc_auc_score(*pair), "brier": brier_score_loss(*pair)}
+    expected = {"one_minus_roc_auc": 1 - roc_auc_score(*pair), "brier": brier_score_loss(*pair)}
     assert found["active"] == pytest.approx(expected)
     assert found["empty"] == {}
 

@@ -66,6 +66,9 @@ def test_a_loader_that_is_started_for_each_batch_has_no_epochs(clock):
 @pytest.mark.parametrize("steps", range(4))
 @pytest.mark.parametrize("how", ["script", "trace", "trace a function", "save after Ctrl-C"])
 def test_a_model_can_be_stored_after_any_step(clocks, steps, how):
+    if "save" not in how and not hasattr(torch.jit, "script"):
+        pytest.skip("this PyTorch has no TorchScript")
+
     def interrupt(*args):
         handle.remove()
         raise KeyboardInterrupt

@@ -5,6 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from molstride.config.compose import as_config
+from molstride.data.dataset import digest
+from molstride.workflows import datasets
 from tests.fixtures.make_run import STORED
 
 
@@ -40,3 +43,9 @@ def test_a_version_1_model_keeps_its_calibration_and_its_domain(cli, expected):
     assert set(rows.pred_status[parts == "train"]) == {"ok"}
     Path("new.csv").write_text("smiles,T\nOc1ccccc1N,300\n")
     assert "unlike" in cli("predict", "finished", "new.csv").rows[0]["pred_status"]
+
+
+def test_the_digest_by_which_a_model_knows_its_data_is_that_of_version_1():
+    rows = range(2500)
+    data = pd.DataFrame({"smiles": ["C" * (1 + n % 7) for n in rows], "y": [n / 8 for n in rows]})
+    assert digest(datasets.read(data, as_config({}))) == "a76996f485cdefc6d8a503fda619031e"

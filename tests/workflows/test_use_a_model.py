@@ -145,3 +145,17 @@ def test_help_loads_neither_torch_nor_rdkit():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "--budget" in done.stdout and "typer" in imported
     assert not imported & {"torch", "rdkit", "numpy", "hydra"}
+
+
+def test_an_option_that_would_have_no_effect_is_refused(toy_run, toy_csv):
+    model = molstride.load_model(toy_run)
+    with pytest.raises(molstride.MolstrideError, match="no option 'limit'"):
+        model.predict(["C", "CC"], limit=1)
+    with pytest.raises(molstride.MolstrideError, match=r"data\.split to train"):
+        molstride.load_dataset(toy_csv, split="scaffold")
+    with pytest.raises(molstride.MolstrideError, match="molstride quantize"):
+        molstride.quantize_full_model(model)
+
+
+def test_a_smiles_in_the_place_of_a_file_is_recognised(cli, toy_run):
+    assert "--smiles" in cli("predict", toy_run.folder, "CCO", status=2).err

@@ -24,6 +24,8 @@ from molstride.ragged import Ragged, concatenate
 
 _LAYOUT_VERSION = 1
 _CHUNK = 1000
+# Stored models hold a digest of their data, which depends on this.
+_ROWS_DIGESTED_AT_ONCE = 1000
 logger = logging.getLogger(__name__)
 
 
@@ -77,7 +79,7 @@ def _open_or_build(
 def structures_digest(structures: Iterable[Structure], whole: bool = False) -> bytes:
     """Of their text, notation and charge. `whole` adds where their coordinates come from."""
     digest = hashlib.sha256()
-    for chunk in chunked(structures, _CHUNK):
+    for chunk in chunked(structures, _ROWS_DIGESTED_AT_ONCE):
         digest.update(json.dumps(chunk if whole else [s[:3] for s in chunk]).encode())
     return digest.digest()
 

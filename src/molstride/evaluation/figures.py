@@ -6,7 +6,9 @@ from typing import Any
 REGRESSION = {"mse": "MSE", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 LOGARITHMS = {f"log10_{key}": f"log10 {REGRESSION[key]}" for key in ("rmse", "mae", "r2")}
 CLASSES = {"roc_auc": "ROC AUC", "pr_auc": "PR AUC", "accuracy": "Accuracy", "mcc": "MCC"}
-NAMES = REGRESSION | LOGARITHMS | CLASSES | {"brier": "Brier score", "1-roc_auc": "1 - ROC AUC"}
+NAMES = (
+    REGRESSION | LOGARITHMS | CLASSES | {"brier": "Brier score", "one_minus_roc_auc": "1 - ROC AUC"}
+)
 
 
 def judged_by(metrics: Mapping[str, Any]) -> str:

@@ -17,7 +17,7 @@ def errors(
     """For each target, those of its errors that are defined; lower is better in all of them.
 
     Regression: `mae` and `rmse`, or `log10_mae` and `log10_rmse` for a target that is learnt as
-    its logarithm. Classification: `1-roc_auc`, and `brier` for the probabilities.
+    its logarithm. Classification: `one_minus_roc_auc`, and `brier` for the probabilities.
     """
     metrics = target_metrics(targets, values, relations, predicted)
     found: Errors = {}
@@ -26,7 +26,7 @@ def errors(
         keys = ("log10_mae", "log10_rmse") if "log10_mae" in own else ("mae", "rmse")
         found[target.name] = {key: own[key] for key in keys if own.get(key) is not None}
         if own.get("roc_auc") is not None:
-            found[target.name]["1-roc_auc"] = 1 - own["roc_auc"]
+            found[target.name]["one_minus_roc_auc"] = 1 - own["roc_auc"]
         if target.task == "classification" and own["n"]:
             squares = (predicted[:, index] - values[:, index]) ** 2
             found[target.name]["brier"] = float(np.nanmean(squares))

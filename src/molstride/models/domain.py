@@ -25,13 +25,13 @@ class Domain:
     limits: how many of a molecule's environments may be new, and what share of them. The number
         finds large strangers, which have familiar parts too; the share finds small ones.
     sizes: the fewest and most heavy atoms.
-    makeup: the most unconnected parts, and the lowest and highest net charge. It is optional.
+    makeup: the most unconnected parts, and the lowest and highest net charge.
     """
 
     known: np.ndarray
     limits: np.ndarray
     sizes: np.ndarray
-    makeup: np.ndarray | None = None
+    makeup: np.ndarray
 
     @classmethod
     def of(cls, features: Features, rows: np.ndarray, keys: np.ndarray) -> "Domain":
@@ -57,11 +57,7 @@ class Domain:
         return cls(**arrays)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {PREFIX + name: array for name, array in vars(self).items() if array is not None}
-
-    @property
-    def featurisers(self) -> tuple[str, ...]:
-        return FEATURISERS[:1] if self.makeup is None else FEATURISERS
+        return {PREFIX + name: array for name, array in vars(self).items()}
 
     def novelty(self, features: Features, rows: np.ndarray) -> tuple[np.ndarray, ...]:
         """For each row: whether it is foreign, its new environments, and all that it has."""

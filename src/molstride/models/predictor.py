@@ -53,7 +53,7 @@ class Predictor:
     @property
     def featurisers(self) -> list[str]:
         names = {"elements", *(member.featuriser for member in self.manifest.members)}
-        return sorted(names.union(self.domain.featurisers) if self.domain else names)
+        return sorted(names.union(domain.FEATURISERS) if self.domain else names)
 
     @cached_property
     def members(self) -> list[RunsRaw]:

@@ -20,6 +20,9 @@ from molstride.profiling.hook_tables import keep_out_of_copies
 from molstride.profiling.spans import KEY, Sink, Spans
 from molstride.profiling.totals import BACKWARD, FORWARD
 
+# PyTorch is removing TorchScript.
+_SCRIPTED = getattr(torch.jit, "ScriptModule", ())
+
 
 class _Calls(threading.local):
     """The forward calls of one thread. From node `firsts[i]` on, `makers[i]` made the nodes."""
@@ -158,7 +161,7 @@ def hookable(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
     """Each module once, by name. Scripted ones take no hooks; compiled ones count as a whole."""
     hidden: set[nn.Module] = set()
     for name, module in model.named_modules():
-        if module in hidden or isinstance(module, torch.jit.ScriptModule):
+        if module in hidden or isinstance(module, _SCRIPTED):
             continue
         if _compiled(module):
             hidden.update(module.modules())

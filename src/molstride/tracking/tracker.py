@@ -44,6 +44,6 @@ class Tracker(ABC):
     def mirror_alias(self, model: Path, name: str, alias: str, metadata: Mapping[str, Any]) -> None:
         """The registry's `name@alias` is now `model`. This comes outside any run."""
 
-
-def reason(error: BaseException) -> str:
-    return " ".join(str(error).split()).rstrip(".") or type(error).__name__
+    def reason(self, error: Exception) -> str:
+        """An error from any of these, as a warning should give it."""
+        return str(error) or type(error).__name__

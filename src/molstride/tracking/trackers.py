@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from molstride.config.schema import Config
-from molstride.tracking.tracker import Tracker, reason
+from molstride.tracking.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 TRACKERS = [
@@ -68,7 +68,7 @@ def _tell(trackers: list[Tracker], what: str, call: Callable[[Tracker], None]) -
         try:
             call(tracker)
         except Exception as error:
-            logger.warning("%s could not %s (%s).", tracker.name, what, reason(error))
+            logger.warning("%s could not %s (%s).", tracker.name, what, tracker.reason(error))
         else:
             succeeded.append(tracker)
     return succeeded

@@ -14,6 +14,7 @@ from molstride.data.repeats import find_repeats
 from molstride.data.splits import PARTS, TRAIN, parse_method
 from molstride.data.structures import why_no_compound
 from molstride.errors import MolstrideError
+from molstride.io.redact import without_secrets
 from molstride.models.networks import find_network
 from molstride.workflows import datasets
 from molstride.workflows.settings import parent_of, settle_model
@@ -44,7 +45,7 @@ def check_data(data: Any, cfg: Any = None) -> dict[str, Any]:
     compounds = np.array([not (r.problem and why_no_compound(r.structure)) for r in table.records])
     gaps = np.isnan(table.values[compounds]).sum(axis=0).tolist()
     return {
-        "data": {"name": table.source.name},
+        "data": {"name": without_secrets(table.source.name)},
         "detected": dict(table.source.detected),
         "rows": dataset.counts(),
         "targets": {t.name: _describe(dataset, i, gaps[i]) for i, t in enumerate(table.targets)},

@@ -104,7 +104,7 @@ class Job:
         return {
             "output": str(self.output),
             "units": {target.name: target.unit for target in self.parent.targets},
-            "split": {name: len(rows) for name, rows in self.parts.items()},
+            "split": {name: len(rows) for name, rows in self.parts.items()} or None,
             "kernel": len(networks_of(file)) < len(file.manifest.members),
             "before": before,
             "after": after,

@@ -29,6 +29,11 @@ def load_dataset(
     source: Any, targets: str | Sequence[str] | None = None, *, seed: int = 42, **options: Any
 ) -> Dataset:
     """A data set from a file, folder, URL, "qm9" or a DataFrame. `options` are `data.*` keys."""
+    if given := sorted({"split", "split_column"} & options.keys()):
+        raise MolstrideError(
+            f"A data set is not split until it is used. Give data.{given[0]} to train, or call "
+            "its split(method=..., column=...)."
+        )
     config = as_config({"seed": seed, "data": {"targets": _names(targets), **options}})
     return featurised(read(source, config), (), config)
 

@@ -34,16 +34,15 @@ def doubts(
         sizes, (fewest, most) = heavy_atoms(formulae), domain.sizes.tolist()
         for at in np.flatnonzero(domain.odd_size(sizes)).tolist():
             found[at].append(f"{sizes[at]} heavy atom(s), and training had {fewest} to {most}")
-        if domain.makeup is not None:
-            parts, charges = parts_and_charges(features, rows)
-            most, low, high = domain.makeup.tolist()
-            for at in np.flatnonzero(parts > most).tolist():
-                found[at].append(
-                    f"a salt or mixture of {parts[at]} parts, and training had at most {most}"
-                )
-            for at in np.flatnonzero((charges < low) | (charges > high)).tolist():
-                had = f"only {low}" if low == high else f"{low} to {high}"
-                found[at].append(f"its net charge is {charges[at]}, and training had {had}")
+        parts, charges = parts_and_charges(features, rows)
+        most, low, high = domain.makeup.tolist()
+        for at in np.flatnonzero(parts > most).tolist():
+            found[at].append(
+                f"a salt or mixture of {parts[at]} parts, and training had at most {most}"
+            )
+        for at in np.flatnonzero((charges < low) | (charges > high)).tolist():
+            had = f"only {low}" if low == high else f"{low} to {high}"
+            found[at].append(f"its net charge is {charges[at]}, and training had {had}")
         foreign, new, every = domain.novelty(features, rows)
         for at in np.flatnonzero(foreign).tolist():
             found[at].append(

@@ -8,16 +8,19 @@ import numpy as np
 
 from molstride.config.compose import as_config
 from molstride.data.records import Source
-from molstride.errors import MolstrideError
+from molstride.errors import MolstrideError, suggest
 from molstride.io.parallel import available_cores
 from molstride.models.predictor import Predictor
 from molstride.targets import Target
 from molstride.workflows import datasets
 from molstride.workflows.models import open_model
+from molstride.workflows.prediction_table import cells, columns
 from molstride.workflows.screening import Predicted, Request, stream
 
 if TYPE_CHECKING:
     import pandas
+
+_OPTIONS = ("smiles_column", "decimal", "embed")
 
 
 class Model:
@@ -36,7 +39,7 @@ class Model:
     def predict(self, inputs: Any, **options: Any) -> np.ndarray:
         """float64 [inputs, targets] in the targets' units, NaN for an input that cannot be used.
 
-        inputs: SMILES strings, RDKit molecules or a DataFrame. `options` are `data.*` keys.
+        inputs: SMILES strings, RDKit molecules or a DataFrame. `options` say how to read them.
         """
         if asked := sorted({"interval", "explain"} & options.keys()):
             raise MolstrideError(f"predict gives values alone. Use predict_table for {asked[0]}.")
@@ -58,13 +61,15 @@ class Model:
         rows = [
             (*record.cells, *added)
             for chunk in chunks
-            for record, added in zip(chunk.records, request.cells(chunk), strict=True)
+            for record, added in zip(chunk.records, cells(request, chunk), strict=True)
         ]
         index = inputs.index if isinstance(inputs, pandas.DataFrame | pandas.Series) else None
-        return pandas.DataFrame(rows, index, request.columns(source))
+        return pandas.DataFrame(rows, index, columns(request, source))
 
 
 def _run(request: Request, inputs: Any, options: dict) -> tuple[Source, Iterator[Predicted]]:
+    for key in options.keys() - set(_OPTIONS):
+        raise MolstrideError(f"Predicting has no option {key!r}. {suggest(key, _OPTIONS)}")
     config = as_config({"data": options})
     source = datasets.open_data([inputs] if isinstance(inputs, str) else inputs, config.data)
     return source, stream(request, source, config.data.decimal, available_cores())

@@ -15,7 +15,8 @@ from molstride.workflows import datasets
 from molstride.workflows.explain import MOST_DRAWINGS, Explained, write_page
 from molstride.workflows.models import open_model
 from molstride.workflows.outputs import local_output, local_page
-from molstride.workflows.screening import STATUS, Predicted, Request, stream
+from molstride.workflows.prediction_table import STATUS, cells, columns
+from molstride.workflows.screening import Predicted, Request, stream
 from molstride.workflows.shards import Shard
 
 logger = logging.getLogger(__name__)
@@ -59,9 +60,9 @@ def predict_file(
     counts = {"ok": 0, "warning": 0, "error": 0}
     first_error, explained, drawn = "", 0, list[Explained]()
     targets = request.predictor.targets
-    with open_writer(output, request.columns(source), request.numbers, verbatim=verbatim) as out:
+    with open_writer(output, columns(request, source), request.numbers, verbatim=verbatim) as out:
         for chunk in chunks:
-            added = request.cells(chunk, _as_text)
+            added = cells(request, chunk, _as_text)
             for at, status in enumerate(chunk.statuses):
                 kind = status.partition(":")[0]
                 counts[kind] += 1

@@ -62,7 +62,7 @@ def _described(file: ModelFile, config: Config, run: Prepared) -> ModelFile:
     """`file` with what it records of its data, and of where it came from."""
     train = run.train.data
     known = domain.Domain.of(train.features, train.rows, train.keys)
-    versions = {name: FEATURISERS[name].version for name in known.featurisers}
+    versions = {name: FEATURISERS[name].version for name in domain.FEATURISERS}
     fields = {"featurisers": file.manifest.featurisers | versions, "origin": _origin(config, run)}
     return ModelFile(
         file.manifest.model_copy(update=fields), {**file.arrays, **known.arrays(), **_rows(run)}

@@ -15,7 +15,6 @@ from molstride.data.dataset import Dataset
 from molstride.evaluation.figures import CLASSES, REGRESSION
 from molstride.profiling import TrainingStage
 from molstride.store import run_folder
-from molstride.tracking.tracker import reason
 from molstride.tracking.trackers import Trackers
 from molstride.training.context import Context, Hook
 from molstride.workflows import datasets
@@ -57,7 +56,7 @@ def report(trackers: Trackers, config: Config, folder: Path, ctx: Context, test:
         if trackers:
             _report(trackers, config, folder, ctx, test)
     except Exception as error:
-        logger.warning("The run is complete, but its results are not tracked (%s).", reason(error))
+        logger.warning("The run is complete, but its results are not tracked: %r", error)
 
 
 def _report(trackers: Trackers, config: Config, folder: Path, ctx: Context, test: Dataset) -> None:

@@ -1,11 +1,9 @@
 """Predictions for a stream of records, chunk by chunk and on several processes."""
 
 import itertools
-import logging
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,6 @@ from molstride.data.featurisers import featurise
 from molstride.data.labels import extra_reader
 from molstride.data.records import Record, Source, Structure
 from molstride.data.structures import StructureError
-from molstride.data.writers import distinct_columns
 from molstride.errors import MolstrideError
 from molstride.io.parallel import chunked, ordered_map
 from molstride.models.predictor import Predictor
@@ -21,8 +18,6 @@ from molstride.workflows.doubts import doubts
 from molstride.workflows.explain import contributions
 from molstride.workflows.shards import Shard
 
-logger = logging.getLogger(__name__)
-STATUS = "pred_status"
 _CHUNK = 1000
 # An explanation takes hundreds of predictions.
 _CHUNK_EXPLAINED = 4
@@ -66,35 +61,6 @@ class Request:
             for which, suffix in enumerate(("pred", "lo", "hi"))
             if not which or (self.interval and target.task == "regression")
         }
-
-    def columns(self, source: Source) -> list[str]:
-        """The input's columns, then ours. An input column that has one of our names is renamed."""
-        atoms = [f"{target.name}_atoms" for target in self.predictor.targets if self.explain]
-        ours = [*self.numbers, *atoms, STATUS]
-        # An earlier prediction's bounds must not pass for this one's.
-        older = [
-            name
-            for target in self.predictor.targets
-            for name in (f"{target.name}_{suffix}" for suffix in ("lo", "hi", "atoms"))
-            if f"{target.name}_pred" in source.columns and name not in ours
-        ]
-        renamed = distinct_columns([*source.columns, *older, *ours])
-        columns = [*renamed[: len(source.columns)], *ours]
-        for old, name in zip(source.columns, columns, strict=False):
-            if name != old:
-                logger.warning("The input has a column %r already, which is kept as %r.", old, name)
-        return columns
-
-    def cells(self, chunk: Predicted, as_cell: Any = list) -> list[list[Any]]:
-        """What each record gets in our columns. `as_cell` is given each list of atoms' numbers."""
-        rows = chunk.values.tolist()
-        for at, (row, status) in enumerate(zip(rows, chunk.statuses, strict=True)):
-            if at in chunk.atoms:
-                row += map(as_cell, chunk.atoms[at].T.tolist())
-            elif self.explain:
-                row += [None] * len(self.predictor.targets)
-            row.append(status)
-        return rows
 
     def __call__(self, work: Work) -> tuple[np.ndarray, list[str], dict[int, np.ndarray]]:
         predictor, (structures, extras, problems) = self.predictor, work

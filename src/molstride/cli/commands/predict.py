@@ -60,7 +60,10 @@ def predict(
     if smiles and len(smiles) > 1 and inputs:
         raise MolstrideError("Give --smiles once before all structures, or once before each.")
     if not smiles and len(inputs) != 1:
-        raise MolstrideError('Give one INPUT file, "-" for stdin, or --smiles CCO ...')
+        raise MolstrideError(
+            'Give one INPUT file, "-" for stdin, or --smiles CCO ... '
+            "Settings are flags here, not KEY=VALUE."
+        )
     if not smiles and _names_no_file(inputs[0]):
         raise MolstrideError(f"There is no file {inputs[0]!r}. For a SMILES, put --smiles first.")
     data = smiles + inputs if smiles else inputs[0]

@@ -14,7 +14,7 @@ from molstride.ragged import Features, Ragged
 class Featuriser:
     """`function` is "module:name" in this package, so that listing featurisers loads no RDKit.
 
-    Raise `version` whenever its output changes: caches and model files are keyed by it.
+    Caches and model files name it and its `version`, so its output must never change.
     """
 
     function: str

@@ -57,7 +57,7 @@ class Hooks:
         wrap(Optimizer, "__init__", self._making_optimiser)
         wrap(nn.parallel.DistributedDataParallel, "_sync_buffers", self._waiting)
         wrap(torch, "compile", self._compiling)
-        wrap(torch.jit._recursive, "create_script_module", self._scripting)
+        wrap(getattr(torch.jit, "_recursive", None), "create_script_module", self._scripting)
         wrap(torch_module, "_has_any_global_hook", _not_counting_ours)
         self._listen()
 

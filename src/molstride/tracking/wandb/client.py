@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from molstride.errors import MolstrideError, require
-from molstride.tracking import tracker
 
 # The client's own limits are 90 s to start, and none to finish.
 _SECONDS = {"init_timeout": 20.0, "finish_timeout": 120.0}
@@ -60,7 +59,8 @@ def start_run(folder: Path, **options: Any) -> Any:
 
 def reason(error: BaseException) -> str:
     # The client's advice on its Python arguments is of no use to our users.
-    return tracker.reason(error).partition("Consider increasing")[0].rstrip(". ")
+    text = str(error).partition("Consider increasing")[0]
+    return " ".join(text.split()).rstrip(".") or type(error).__name__
 
 
 def in_time(work: Callable[[], None]) -> None:

@@ -80,3 +80,6 @@ class WandbTracker(Tracker):
             status = 0
         finally:
             run.finish(exit_code=status)
+
+    def reason(self, error: Exception) -> str:
+        return client.reason(error)
