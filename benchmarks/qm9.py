@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from benchmarks.common import ROOT, hardware, load_result, measure, save_result
+from benchmarks.compression import FOLDER
 
 # Shorter runs do best with a smaller network. Chosen on validation rows.
 SMALL = ["model.num_layers=4", "model.hidden_dim=48"]
@@ -23,11 +24,11 @@ CURVE = {
 }
 
 
-def train(arguments):
+def train(arguments, keep=None):
     """`make qm9` as a whole process with a cold cache. What it prints is passed on."""
     with tempfile.TemporaryDirectory() as scratch:
-        out, log = Path(scratch, "run"), Path(scratch, "log")
-        words = " ".join(map(str, ["--out", out, *arguments]))
+        out, log = keep or Path(scratch, "run"), Path(scratch, "log")
+        words = " ".join(map(str, ["--out", out, "--force", *arguments]))
         command = ["make", "--silent", "-C", ROOT, "qm9", f"ARGS={words}"]
         cost = measure(command, {"MOLSTRIDE_CACHE": f"{scratch}/cache"}, log)
         print(log.read_text(), cost.stdout, sep="", flush=True)
@@ -62,7 +63,8 @@ def race():
 
 
 def main():
-    """The default run. Its memory is the peak of the sum over the process and its workers."""
+    """The default run, which is kept for `benchmarks.compression`. Its memory is the peak of the
+    sum over the process and its workers."""
     import psutil
 
     peak, done = 0, threading.Event()
@@ -77,7 +79,7 @@ def main():
                 pass
 
     threading.Thread(target=watch, daemon=True).start()
-    result = train([])
+    result = train([], keep=FOLDER / "qm9")
     done.set()
     return result | {"peak_mb": max(result["peak_mb"], round(peak / 2**20))}
 
@@ -90,6 +92,7 @@ def featurise():
     from benchmarks.small_sets import DATA
     from molstride.data import featurisers, qm9
     from molstride.data.records import Structure
+    from molstride.models import domain
 
     sets = {
         "qm9": [record.structure for record in qm9.read_qm9(qm9.TARGETS[:1], limit=8000).records],
@@ -101,7 +104,7 @@ def featurise():
             Chem.MolFromSmiles(structure.text)
 
     def ours(chunk):
-        featurisers.featurise(chunk, ["bonds", "elements", "key"])
+        featurisers.featurise(chunk, ["bonds", "elements", "key", *domain.FEATURISERS])
 
     result = {}
     for name, structures in sets.items():

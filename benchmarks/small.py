@@ -1,6 +1,8 @@
 """molstride's defaults on the small sets, beside the stored results of the peers.
 
-python -m benchmarks.small [table]        `table` only prints; `benchmarks.small_peers` reruns peers
+python -m benchmarks.small [table | SET...]
+
+`table` only prints. `benchmarks.small_peers` reruns the peers.
 """
 
 import json
@@ -55,9 +57,9 @@ def print_table():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] != ["table"]:
-        results = {}
-        for data in POTENCY + MOLECULENET:
+    results = load_result("small")["sets"]
+    for data in POTENCY + MOLECULENET:
+        if data.name in (sys.argv[1:] or [data.name]):
             results[data.name] = {split: run(data, split) for split in data.splits}
             print(data.name, results[data.name], flush=True)
             save_result("small", {"sets": results})
