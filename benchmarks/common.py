@@ -56,11 +56,23 @@ def hardware():
 
 
 def load_result(name):
+    return json.loads((RESULTS / f"{name}.json").read_text())
+
+
+def save_result(name, parts, under=None):
+    """Replace these parts of a stored result, in its section `under` if one is named.
+
+    Parts are rerun one at a time, so `hardware` lists those that each machine measured.
+    """
     path = RESULTS / f"{name}.json"
-    return json.loads(path.read_text()) if path.exists() else None
-
-
-def save_result(name, result):
-    result = {"hardware": hardware()} | result
-    (RESULTS / f"{name}.json").write_text(json.dumps(result, indent=1) + "\n")
-    return result
+    result = load_result(name) if path.exists() else {"hardware": {}}
+    (result.setdefault(under, {}) if under else result).update(parts)
+    fresh = [f"{under}.{part}" if under else part for part in parts]
+    machines = {
+        machine: [part for part in measured if part not in fresh]
+        for machine, measured in result["hardware"].items()
+    }
+    machines.setdefault(hardware(), []).extend(fresh)
+    result["hardware"] = {machine: measured for machine, measured in machines.items() if measured}
+    path.write_text(json.dumps(result, indent=1) + "\n")
+    return parts

@@ -77,6 +77,4 @@ if __name__ == "__main__":
             if (variant := file.partition(".")[0]) in (options.only or [variant]):
                 figures = run_variant(run, FOLDER / f"{name}_{file}", arguments)
                 print(name, json.dumps(figures), flush=True)
-                results = load_result("compression") or {}
-                results.setdefault(name, {})[variant] = figures
-                save_result("compression", results)
+                save_result("compression", {variant: figures}, under=name)

@@ -117,4 +117,4 @@ if __name__ == "__main__":
             else {"embed": embed, "throughput": throughput}[chosen]()
         )
         print(chosen, outcome, flush=True)
-        save_result("equivariant", (load_result("equivariant") or {}) | {chosen: outcome})
+        save_result("equivariant", {chosen: outcome})

@@ -123,10 +123,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for name in given.names or names:
             entry = measure(name, given.keep or Path(scratch), setting)
-            result = load_result("profile_findings") or {}
-            result.pop("hardware", None)
-            result.setdefault(given.part, {})[name] = entry
-            save_result("profile_findings", result)
+            save_result("profile_findings", {name: entry}, under=given.part)
             print(name, json.dumps(entry), flush=True)
 
 

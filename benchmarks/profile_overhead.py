@@ -135,13 +135,11 @@ def main():
     given = parser.parse_args()
     if given.contend:
         return contend(*given.contend)
-    from benchmarks.common import load_result, save_result
+    from benchmarks.common import save_result
 
     result = {"load_average": round(os.getloadavg()[0], 1), "usual": usual_step(given.rounds)}
     if given.traceml:
         result["tiny"] = tiny_step(given.traceml, given.rounds // 7)
-    else:
-        result["tiny"] = load_result("profile_overhead")["tiny"]
     print(json.dumps(save_result("profile_overhead", result), indent=1))
 
 

@@ -166,9 +166,8 @@ def plot():
     from matplotlib import pyplot, ticker
 
     ours, chemprop, reference = map(load_result, ("qm9", "qm9_chemprop", "qm9_reference"))
-    for name, peer in (("Chemprop", chemprop), ("The reference", reference)):
-        if peer["hardware"] != hardware():
-            print(f"{name} ran on {peer['hardware']}: rerun it before stating a ratio.")
+    if len({*ours["hardware"], *chemprop["hardware"], *reference["hardware"]}) > 1:
+        print("These ran on different machines: rerun them on one before stating a ratio.")
     figure, axes = pyplot.subplots(figsize=(7, 3.8), layout="constrained")
     runs = [ours["race"], *ours["curve"].values(), ours["main"]]
     lines = {
@@ -193,4 +192,4 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or parts:
         if (result := parts[name]()) is not None:
             print(name, json.dumps(result, indent=1), flush=True)
-            save_result("qm9", (load_result("qm9") or {}) | {name: result})
+            save_result("qm9", {name: result})

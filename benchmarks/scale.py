@@ -177,4 +177,4 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             outcome = parts[chosen](Path(folder))
         print(chosen, outcome, flush=True)
-        save_result("scale", (load_result("scale") or {}) | {chosen: outcome})
+        save_result("scale", {chosen: outcome})

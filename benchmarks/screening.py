@@ -110,4 +110,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         result = run(runs(names or (["qm9"] if part != "speed" else [])), Path(scratch))
     print(json.dumps(result, indent=1))
-    save_result("screening", (load_result("screening") or {}) | {part: result})
+    save_result("screening", {part: result})

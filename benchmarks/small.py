@@ -57,10 +57,8 @@ def print_table():
 
 
 if __name__ == "__main__":
-    results = load_result("small")["sets"]
     for data in POTENCY + MOLECULENET:
         if data.name in (sys.argv[1:] or [data.name]):
-            results[data.name] = {split: run(data, split) for split in data.splits}
-            print(data.name, results[data.name], flush=True)
-            save_result("small", {"sets": results})
+            found = {data.name: {split: run(data, split) for split in data.splits}}
+            print(save_result("small", found, under="sets"), flush=True)
     print_table()

@@ -32,8 +32,6 @@ PEERS = {"chemprop": run_chemprop, "forest": run_forest}
 if __name__ == "__main__":
     for peer in sys.argv[1:2] or PEERS:
         names = sys.argv[2:]
-        results = load_result(f"small_{peer}")["sets"] if names else {}
         for data in (data for data in MOLECULENET if not names or data.name in names):
-            results[data.name] = dict(PEERS[peer](data))
-            print(peer, data.name, results[data.name], flush=True)
-            save_result(f"small_{peer}", {"sets": results})
+            found = {data.name: dict(PEERS[peer](data))}
+            print(peer, save_result(f"small_{peer}", found, under="sets"), flush=True)

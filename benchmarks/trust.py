@@ -170,9 +170,7 @@ def main(folder, parts):
     for part in parts or [*sets, *others]:
         found = splits_of(sets[part], folder) if part in sets else others[part](folder / part)
         print(part, found, flush=True)
-        result = load_result("trust") or {"sets": {}}
-        (result["sets"] if part in sets else result)[part] = found
-        save_result("trust", result | {"networks": MEMBERS})
+        save_result("trust", {part: found}, under="sets" if part in sets else None)
 
 
 if __name__ == "__main__":
