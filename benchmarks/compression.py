@@ -8,7 +8,7 @@ import argparse
 import json
 import sys
 
-from benchmarks.common import ONE_THREAD, ROOT, load_result, measure, save_result
+from benchmarks.common import ONE_THREAD, ROOT, measure, save_result
 
 FOLDER = ROOT / "runs" / "compression"
 LIPOPHILICITY = ROOT.parent / "shared" / "data" / "benchmarks" / "lipophilicity.csv"

@@ -8,7 +8,7 @@ import json
 import sys
 import time
 
-from benchmarks.common import ROOT, load_result, measure, save_result
+from benchmarks.common import ROOT, measure, save_result
 
 FOLDER = ROOT / "runs" / "equivariant"
 MOLSTRIDE = [sys.executable, "-m", "molstride"]

@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.common import ONE_THREAD, ROOT, load_result, save_result
+from benchmarks.common import ONE_THREAD, ROOT, save_result
 from benchmarks.peers import chemprop, qm9_table
 from benchmarks.profile_planted import CAUSES
 

@@ -12,7 +12,7 @@ import threading
 import time
 from pathlib import Path
 
-from benchmarks.common import ROOT, hardware, load_result, measure, save_result
+from benchmarks.common import ROOT, load_result, measure, save_result
 from benchmarks.compression import FOLDER
 
 # Shorter runs do best with a smaller network. Chosen on validation rows.

@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 import safetensors.numpy
 
-from benchmarks.common import load_result, measure, save_result
+from benchmarks.common import measure, save_result
 from benchmarks.small_sets import DATA
 
 MOLSTRIDE = [sys.executable, "-m", "molstride"]

@@ -21,7 +21,7 @@ import pandas as pd
 import psutil
 from rdkit import Chem
 
-from benchmarks.common import ONE_THREAD, load_result, measure, save_result
+from benchmarks.common import ONE_THREAD, measure, save_result
 from benchmarks.compression import FOLDER, LIPOPHILICITY, molstride, runs
 from benchmarks.peers import chemprop_predict
 from molstride.data import qm9

@@ -3,7 +3,7 @@
 import sys
 import tempfile
 
-from benchmarks.common import load_result, save_result
+from benchmarks.common import save_result
 from benchmarks.peers import chemprop, forest
 from benchmarks.small_sets import MOLECULENET
 
