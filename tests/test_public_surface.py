@@ -251,7 +251,8 @@ def test_the_commands_and_their_flags(cli):
     found = {name: flags(command) for name, command in commands(typer.main.get_command(app))}
     assert found == {name: listed(f"{text} --threads") for name, text in COMMANDS.items()}
     for name, arguments in ARGUMENTS.items():
-        usage = cli(*name.split(), "--help").out.partition("\n\n")[0]
+        usage, _, described = cli(*name.split(), "--help").out.partition("\n\n")
+        assert "<list" not in described.partition("Options:")[0]
         assert usage.split() == f"Usage: molstride {name} [OPTIONS] {arguments}".split()
 
 

@@ -27,11 +27,25 @@ Force = Annotated[bool, typer.Option("--force", help="Allow overwriting.")]
 
 
 class Command(TyperCommand):
-    """Its usage line has the arguments as they are written here. Typer would bracket them again."""
+    """Its help has the arguments as they are written here. Typer would bracket them again, and
+    add their Python types."""
+
+    def _described(self, kind: str, ctx: Any) -> list[Any]:
+        return [each for each in self.get_params(ctx) if each.param_type_name == kind]
+
+    def _arguments(self, ctx: Any) -> list[tuple[str, str]]:
+        found = self._described("argument", ctx)
+        return [(str(each.metavar or each.name).upper(), each.help or "") for each in found]
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        arguments = [p for p in self.params if p.param_type_name == "argument"]
-        return ["[OPTIONS]", *(str(p.metavar or p.name).upper() for p in arguments)]
+        return ["[OPTIONS]", *(name for name, _ in self._arguments(ctx))]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = [each.get_help_record(ctx) for each in self._described("option", ctx)]
+        for title, rows in (("Arguments", self._arguments(ctx)), ("Options", options)):
+            if shown := [row for row in rows if row]:
+                with formatter.section(title):
+                    formatter.write_dl(shown)
 
 
 @dataclass(frozen=True)
