@@ -137,7 +137,7 @@ def test_pruning_and_quantizing_compose_in_either_order(cli, toy_run):
 
 def test_the_table_says_so_when_nothing_was_gained(cli, toy_run, monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("molstride.evaluation.latency._own_time", lambda: next(ticks))
+    monkeypatch.setattr("molstride.evaluation.speed._own_time", lambda: next(ticks))
     out = cli("quantize", toy_run.folder, "-o", "q").out
     for text in ("File (bytes)", "y, test MAE", "Latency", "Molecules a second", "not faster"):
         assert text in out
