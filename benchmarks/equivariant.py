@@ -15,7 +15,7 @@ MOLSTRIDE = [sys.executable, "-m", "molstride"]
 RUNS = {"two-epochs": ["model=equivariant", "--epochs", 2]} | {
     f"qm9-{target}": [f"preset=qm9-{target}"] for target in ("gap", "u0_atom", "mu", "r2", "alpha")
 }
-EMBEDDED_ROWS = 1000
+EMBEDDED_ROWS = 2000
 
 
 def train(name):
@@ -34,12 +34,13 @@ def train(name):
 
 
 def embed():
-    """The gap's recipe on its own test rows, with RDKit's conformers in place of QM9's."""
+    """The gap's recipe on a sample of its test rows, with RDKit's conformers in place of QM9's."""
     import pandas as pd
 
     import molstride
 
-    tested = pd.read_csv(FOLDER / "qm9-gap" / "test_predictions.csv").iloc[:EMBEDDED_ROWS]
+    tested = pd.read_csv(FOLDER / "qm9-gap" / "test_predictions.csv")
+    tested = tested.sample(EMBEDDED_ROWS, random_state=0)
     model = molstride.load_model(FOLDER / "qm9-gap")
     predicted = model.predict(tested.text.tolist(), embed=True)[:, 0]
     made = pd.notna(predicted)
