@@ -5,5 +5,6 @@ model:
   name: equivariant
 training:
   loss: l1
-  epochs: 6
+  epochs: 20
+  patience: 20
   learning_rate: 6.0e-3
