@@ -16,7 +16,7 @@ TRAINING = {
     "qm9": ["qm9"],
     "lipophilicity": [LIPOPHILICITY, "--split-column", "split_0", "kernel.enable=false"],
 }
-FINETUNE_EPOCHS = {"qm9": 8, "lipophilicity": 10}
+FINETUNE_EPOCHS = {"qm9": 14, "lipophilicity": 10}
 
 
 def molstride(*arguments):
