@@ -88,7 +88,7 @@ def test_diff_refuses_what_it_cannot_compare(cli, change, message):
     assert message in cli("profile", "diff", STORED, "bad.json", status=2).err
 
 
-@pytest.mark.parametrize("value", [None, "text", -1, 0, 1e308, 10**400, [], {}])
+@pytest.mark.parametrize("value", [None, "text", -1, 0, 2.5, 1e308, 10**400, [], {}])
 def test_any_damaged_value_is_refused_or_harmless(tmp_path, value):
     def damaged(node):
         yield value
@@ -114,6 +114,14 @@ def test_a_short_run_has_students_wider_interval(clock):
     report = train(clock) | {"steps": 3, "avg_step_ms": 10.0, "series": steps}
     noise = diff_profiles(report, report)["step"]["noise_ms"]
     assert noise == pytest.approx(4.303 * (2 / 3) ** 0.5, rel=0.01)
+
+
+def test_so_has_a_module_that_was_sampled_in_few_steps(clock):
+    report = train(clock)
+    module = report["per_layer"][0] | {"std_ms": 3.0}
+    report |= {"per_layer": [module], "sampling": report["sampling"] | {"steps": 6}}
+    noise = diff_profiles(report, report)["modules"][module["layer"]]["noise_ms"]
+    assert noise == pytest.approx(2.571 * (2 * 3**2 / 6) ** 0.5, rel=0.01)
 
 
 def test_diff_refuses_other_files_and_limits(cli):

@@ -16,7 +16,7 @@ _LEAST_SHARE_OF_STEP = 0.005
 _BLOCKS = 10
 # Student's t for 95% at the nine degrees of freedom of those blocks.
 _ERRORS = 2.26
-# And for 2, 3, ... 10 blocks, since a very short run has fewer.
+# And for 2, 3, ... 10 values, since a short run has fewer blocks, and fewer samples of modules.
 _ERRORS_OF_FEW = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, _ERRORS)
 
 
@@ -73,7 +73,7 @@ def _modules(report: Report) -> dict[str, Estimate]:
     estimates = {}
     for row in report["per_layer"]:
         ms, std = (row["fwd_ms"] + row["bwd_ms"]) / report["steps"], row.get("std_ms")
-        error = _part_of_step(report, ms, samples) if std is None else std / math.sqrt(samples)
+        error = _part_of_step(report, ms, samples) if std is None else _of_mean(std, samples)
         estimates[str(row["layer"])] = ms, error
     return estimates
 
@@ -85,7 +85,14 @@ def _error(times: list[float]) -> float | None:
         return None
     cuts = [len(times) * block // blocks for block in range(blocks + 1)]
     means = [statistics.fmean(times[cuts[i] : cuts[i + 1]]) for i in range(blocks)]
-    return statistics.stdev(means) / math.sqrt(blocks) * _ERRORS_OF_FEW[blocks - 2] / _ERRORS
+    return _of_mean(statistics.stdev(means), blocks)
+
+
+def _of_mean(std: float, values: int) -> float | None:
+    """The standard error of a mean, widened where the values are few."""
+    if values < 2:
+        return None
+    return std / math.sqrt(values) * _ERRORS_OF_FEW[min(values, _BLOCKS) - 2] / _ERRORS
 
 
 def _part_of_step(report: Report, ms: float, samples: int = 100) -> float | None:

@@ -66,6 +66,7 @@ def _check(report: dict[str, Any]) -> None:
     if (
         not all(abs(figure) < _HUGE for figure in figures)
         or not all(figure is None or 0 <= figure < _HUGE for figure in optional)
-        or not all(1 / _HUGE < figure < _HUGE for figure in (report["avg_step_ms"], *counts))
+        or not all(isinstance(count, int) and 0 < count < _HUGE for count in counts)
+        or not 1 / _HUGE < report["avg_step_ms"] < _HUGE
     ):
         raise ValueError("not a time")
