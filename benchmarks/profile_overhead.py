@@ -130,7 +130,7 @@ def tiny_step(traceml, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traceml", help="without it, the stored figures of the tiny step stay")
-    parser.add_argument("--rounds", type=int, default=250)
+    parser.add_argument("--rounds", type=int, default=1400)
     parser.add_argument("--contend", nargs=2, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.contend:
