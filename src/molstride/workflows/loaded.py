@@ -68,8 +68,9 @@ class Model:
 
 
 def _run(request: Request, inputs: Any, options: dict) -> tuple[Source, Iterator[Predicted]]:
-    for key in options.keys() - set(_OPTIONS):
-        raise MolstrideError(f"Predicting has no option {key!r}. {suggest(key, _OPTIONS)}")
+    for key in options:
+        if key not in _OPTIONS:
+            raise MolstrideError(f"Predicting has no option {key!r}. {suggest(key, _OPTIONS)}")
     config = as_config({"data": options})
     source = datasets.open_data([inputs] if isinstance(inputs, str) else inputs, config.data)
     return source, stream(request, source, config.data.decimal, available_cores())
