@@ -82,7 +82,8 @@ PHASES_BY_INDEX = "embed h2d forward norm_lm loss grad_h2d lm_bwd norm_bwd blk_b
 
 def members(instance):
     """Its public methods and attributes, but for those that pydantic or Lightning supply."""
-    names = {n for n in (*vars(type(instance)), *vars(instance)) if not n.startswith("model_")}
+    supplied = {"model_config", "model_post_init", "model_fields", "model_computed_fields"}
+    names = {*vars(type(instance)), *vars(instance)} - supplied
     found = names & {"__enter__", "__exit__"}
     for name in names:
         if name == "__call__" or not name.startswith("_"):

@@ -30,8 +30,7 @@ def test_a_version_1_state_resumes(cli, expected):
     result = cli("train", "--config", Path("stopped/config.yaml"), "--resume", "--json")
     assert "Resuming after step" in result.err
     ours, stored = (pd.read_csv(f"{run}/history.csv").train_loss for run in ("stopped", "finished"))
-    # Another version of torch rounds otherwise, and each step builds on that.
-    assert ours.tolist() == pytest.approx(stored.tolist(), rel=5e-3)
+    assert ours.tolist() == pytest.approx(stored.tolist(), rel=1e-3)
 
 
 def test_a_version_1_model_keeps_its_calibration_and_its_domain(cli, expected):
